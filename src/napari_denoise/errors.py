@@ -1,0 +1,5 @@
+"""The one error that users are meant to see."""
+
+
+class DenoiseError(ValueError):
+    """Input that cannot be denoised. The message gives the cause and the remedy."""

@@ -1,0 +1,1 @@
+"""The torch modules, their files, and the one optimiser that fits them."""

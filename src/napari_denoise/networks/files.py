@@ -1,0 +1,69 @@
+"""Model files: safetensors, with the architecture and a format version in the header."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from napari_denoise.errors import DenoiseError
+from napari_denoise.networks.ffdnet import FFDNetModule
+from napari_denoise.networks.lemanet import LEMANetModule
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parents[1] / "weights"
+ARCHITECTURES: dict[str, Any] = {"ffdnet": FFDNetModule, "lemanet": LEMANetModule}
+Network = FFDNetModule | LEMANetModule
+_HEADER_KEY = "napari-denoise"
+_EXTRA = "extra."
+
+
+def save_network(
+    network: Network,
+    path: Path,
+    notes: dict[str, Any],
+    extra: dict[str, Tensor] | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> None:
+    """Write the file whole or not at all. `extra` holds a checkpoint's optimiser state."""
+    architecture = next(name for name, kind in ARCHITECTURES.items() if isinstance(network, kind))
+    header = {
+        "format": FORMAT_VERSION,
+        "architecture": architecture,
+        "settings": network.settings,
+        "notes": notes,
+    }
+    tensors = network.state_dict() | {_EXTRA + name: item for name, item in (extra or {}).items()}
+    partial = path.with_name(path.name + ".partial")
+    save_file(
+        {name: tensor.to("cpu", dtype).contiguous() for name, tensor in tensors.items()},
+        partial,
+        {_HEADER_KEY: json.dumps(header)},
+    )
+    partial.replace(path)
+
+
+def read_model(path: Path) -> tuple[Network, dict[str, Any], dict[str, Tensor]]:
+    """The network in a model file, with its notes and extra tensors."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[_HEADER_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError) as error:
+        raise DenoiseError(
+            f"Cannot read {path} as a napari-denoise model ({error}). Give a .safetensors file "
+            "saved by its training; pickled files (.pt, .pth) are never opened."
+        ) from error
+    if header["format"] > FORMAT_VERSION:
+        raise DenoiseError(f"{path} was saved by a newer napari-denoise. Upgrade to open it.")
+    extra = {
+        name.removeprefix(_EXTRA): tensors.pop(name)
+        for name in list(tensors)
+        if name.startswith(_EXTRA)
+    }
+    network = ARCHITECTURES[header["architecture"]](**header["settings"])
+    network.load_state_dict(tensors)
+    return network.to(memory_format=torch.channels_last), header["notes"], extra

@@ -1,0 +1,1 @@
+"""Generated specimens and generated noise, for training, samples and tests."""
