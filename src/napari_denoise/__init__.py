@@ -1,0 +1,41 @@
+"""Denoise microscopy and medical images. Importing this loads no torch, numba, napari or Qt."""
+
+from importlib.metadata import version
+
+from napari_denoise.api import denoise, estimate_noise
+from napari_denoise.contract import Denoiser
+from napari_denoise.engine.axes import guess_axes
+from napari_denoise.errors import DenoiseError
+from napari_denoise.methods import (
+    BM3D,
+    METHODS,
+    TV,
+    Auto,
+    FFDNet,
+    LEMANet,
+    NLMeans,
+    ReferenceBM3D,
+    Wavelet,
+)
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.work import Step
+
+__version__ = version("napari-denoise")
+__all__ = [
+    "BM3D",
+    "METHODS",
+    "TV",
+    "Auto",
+    "DenoiseError",
+    "Denoiser",
+    "FFDNet",
+    "LEMANet",
+    "NLMeans",
+    "NoiseModel",
+    "ReferenceBM3D",
+    "Step",
+    "Wavelet",
+    "denoise",
+    "estimate_noise",
+    "guess_axes",
+]

@@ -92,3 +92,14 @@ class Corpus:
         if rng.random() < 0.5:
             patch = ndimage.gaussian_filter(patch, rng.uniform(0.4, 1.5))
         return patch ** log_uniform(rng, 0.8, 3)
+
+    def colour_specimen(self, rng: Generator, size: int) -> np.ndarray:
+        """A (3, size, size) patch: a photograph, a fluorescence merge, or a stained section."""
+        kind = rng.choice(["photo", "merge", "stain"], p=[0.72, 0.16, 0.12])
+        if kind == "photo":
+            return self.photo(rng, size, 3)
+        layers = np.array([self.specimen(rng, size) for _ in range(3)]).clip(0, 1)
+        if kind == "merge":
+            return layers
+        absorbance = np.einsum("cl,lyx->cyx", rng.uniform(0.05, 1.2, (3, 2)), layers[:2])
+        return 0.95 * np.exp(-absorbance)

@@ -17,6 +17,7 @@ from numpy.random import Generator
 from napari_denoise.networks.files import ARCHITECTURES, Network, read_model, save_network
 from napari_denoise.networks.trainer import Trainer, learning_rate
 from napari_denoise.runtime.device import choose_device
+from napari_denoise.synthetic.camera import corrupt_colour
 from napari_denoise.synthetic.corruption import Example, add_gaussian, corrupt
 from napari_denoise.training.corpus import Corpus
 from napari_denoise.training.loss import log_error, to_batch
@@ -31,6 +32,8 @@ def _gaussian(corpus: Corpus, rng: Generator, size: int, channels: int) -> Examp
 
 
 def _blind(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
+    if channels == 3:
+        return corrupt_colour(rng, corpus.colour_specimen(rng, size))
     return corrupt(rng, corpus.specimen(rng, size))
 
 

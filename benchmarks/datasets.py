@@ -1,0 +1,65 @@
+"""The benchmark images, and how a result on each is scored."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+from skimage.metrics import structural_similarity
+
+PAIRS = ("fmd", "w2s", "hagen", "ct", "oct", "sidd", "cc")
+
+
+@dataclass
+class Case:
+    name: str
+    noisy: np.ndarray
+    truth: np.ndarray
+    limits: tuple[float, float] = (0, 255)
+    to_truth_scale: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+    def _comparable(self, result):
+        scaled = self.to_truth_scale(np.asarray(result, float))
+        return scaled.clip(*self.limits), self.truth.clip(*self.limits)
+
+    def psnr(self, result) -> float:
+        result, truth = self._comparable(result)
+        return 10 * np.log10(np.ptp(self.limits) ** 2 / np.mean((result - truth) ** 2))
+
+    def ssim(self, result) -> float:
+        """As in Wang et al. 2004, with an 11x11 Gaussian window."""
+        return structural_similarity(
+            *self._comparable(result),
+            data_range=np.ptp(self.limits),
+            gaussian_weights=True,
+            use_sample_covariance=False,
+            channel_axis=2 if self.truth.ndim == 3 else None,
+        )
+
+
+def gaussian_cases(data: Path, name: str, sigma: float) -> Iterator[Case]:
+    """Image i gets unclipped white noise from seed i."""
+    for number, path in enumerate(sorted((data / "clean" / name).iterdir())):
+        truth = iio.imread(path).astype(float)
+        noise = sigma * np.random.default_rng(number).standard_normal(truth.shape)
+        yield Case(path.name, truth + noise, truth)
+
+
+def real_cases(data: Path, name: str) -> Iterator[Case]:
+    for path in sorted((data / "pairs" / name / "noisy").iterdir()):
+        truth = iio.imread(path.parents[1] / "truth" / path.name).astype(float)
+        case = Case(path.name, iio.imread(path), truth)
+        if name == "ct":
+            case.limits = (-160, 240)
+        if name in ("w2s", "hagen"):  # the two exposures are on different scales
+            gain, offset = np.polyfit(truth.ravel(), case.noisy.ravel(), 1)
+            case.to_truth_scale = lambda result, a=gain, b=offset: (result - b) / a
+        yield case
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("data", type=Path, help="the data folder: see docs/benchmarks.md")
+    return result

@@ -1,0 +1,104 @@
+"""The Python interface."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_denoise.contract import Denoiser
+from napari_denoise.engine.axes import check_image, guess_plane
+from napari_denoise.engine.settings import Settings
+from napari_denoise.engine.stack import Stack
+from napari_denoise.errors import DenoiseError
+from napari_denoise.methods import resolve
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.work import Step, finish
+
+
+def denoise(
+    image: Any,
+    method: str | Denoiser = "auto",
+    *,
+    axes: str | None = None,
+    sigma: float | None = None,
+    noise: NoiseModel | Sequence[NoiseModel] | None = None,
+    remove_hot_pixels: bool = False,
+    dtype: Literal["float", "same"] = "float",
+    device: str = "auto",
+    seed: int = 0,
+    tile: int | None = None,
+    progress: Callable[[Step], object] | None = None,
+) -> np.ndarray:
+    """Denoise an image or a stack, plane by plane and channel by channel.
+
+    Parameters
+    ----------
+    image
+        Integers or floats in two dimensions or more. It is never changed. Lazy arrays (dask,
+        zarr, memory maps) are read a tile at a time.
+    method
+        A name such as "bm3d", or a method with parameters such as `BM3D(profile="fast")`.
+    axes
+        One letter for each dimension, such as "TZCYX". Guessed if not given.
+    sigma, noise
+        The noise, if you know it: white and Gaussian in the image's units, or a model (one for
+        all channels, or one for each). Otherwise it is estimated for each channel.
+    remove_hot_pixels
+        Replace hot pixels. By default they stay as they are, and don't spread.
+    dtype
+        "float" gives float32, or float64 where that would lose the input's precision. "same"
+        rounds and clips to the input's type.
+    device
+        Where networks run: "auto", "cpu", "cuda", "cuda:1" or "mps".
+    seed
+        Seed of every random choice.
+    tile
+        Use tiles no larger than this, to save memory.
+    progress
+        Called with each `Step`. Raise an exception from it to cancel.
+
+    Returns
+    -------
+    An array with the input's shape, in its units.
+    """
+    from napari_denoise.engine.job import Job
+
+    settings = Settings(
+        sigma=sigma,
+        noise=noise,
+        remove_hot_pixels=remove_hot_pixels,
+        dtype=dtype,
+        device=device,
+        seed=seed,
+    )
+    return finish(Job(image, resolve(method), axes, settings, largest_tile=tile).run(), progress)
+
+
+def estimate_noise(image: Any, *, axes: str | None = None, channel: int | None = None) -> NoiseModel:
+    """Estimate the noise of one channel from the image alone.
+
+    Without `axes`, every plane counts as the same channel. If the axes have channels or colours,
+    `channel` picks one; without it, RGB colours are pooled.
+    """
+    from napari_denoise.engine.survey import sample_channel
+    from napari_denoise.noise.estimate import estimate
+
+    image = image if hasattr(image, "shape") else np.asarray(image)
+    check_image(image)
+    if axes is None and channel is None:
+        axes = guess_plane(image.shape).replace("?", "I")
+    stack = Stack(image, axes)
+    choices = [
+        each._replace(colours=range(n, n + 1)) for each in stack.channels for n in each.colours
+    ]
+    if channel is None and len(stack.channels) == 1:
+        chosen = stack.channels[0]
+    elif channel is not None and 0 <= channel < len(choices):
+        chosen = choices[channel]
+    else:
+        raise DenoiseError(
+            f"The axes {stack.axes} have {len(choices)} channels. "
+            f"Pick one with channel=0 to {len(choices) - 1}."
+        )
+    sample = finish(sample_channel(stack, chosen))
+    return estimate(sample.reshape(-1, *sample.shape[2:]))

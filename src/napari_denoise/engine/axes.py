@@ -1,0 +1,93 @@
+"""Axis letters: checking them, and guessing them for a bare array."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from napari_denoise.errors import DenoiseError
+
+LETTERS = "TZCSYXI"
+MEANINGS = "T time, Z depth, C channel, S RGB colour, Y and X the plane, I any other sequence"
+_FEW = 4
+
+
+def check_image(image: Any) -> None:
+    shape, dtype = tuple(image.shape), np.dtype(image.dtype)
+    if dtype.kind not in "uif":
+        remedies = {
+            "b": "A mask has no noise to remove; give the image it was made from.",
+            "c": "Denoise the magnitude, or the real and imaginary parts, one by one.",
+        }
+        remedy = remedies.get(dtype.kind, "Give an array of integers or floats.")
+        raise DenoiseError(f"Cannot denoise values of type {dtype.name}. {remedy}")
+    if 0 in shape:
+        raise DenoiseError(f"The image is empty: its shape is {shape}.")
+    if len(shape) < 2:
+        raise DenoiseError(f"An image needs two dimensions or more; this has shape {shape}.")
+
+
+def check_axes(axes: str, shape: tuple[int, ...]) -> str:
+    axes = axes.strip().upper()
+    if unknown := sorted(set(axes) - set(LETTERS)):
+        raise DenoiseError(f"The axes {axes!r} have unknown letters {unknown}. Use {MEANINGS}.")
+    if len(axes) != len(shape):
+        raise DenoiseError(f"The axes {axes!r} don't fit the shape {shape}: give one letter each.")
+    if axes.count("Y") != 1 or axes.count("X") != 1 or axes.count("S") > 1:
+        raise DenoiseError(f"The axes {axes!r} need one Y, one X, and at most one S.")
+    if "S" in axes and shape[axes.index("S")] > _FEW:
+        raise DenoiseError(
+            f"In the axes {axes!r}, S is RGB or RGBA but has {shape[axes.index('S')]} entries. "
+            "Use C for channels."
+        )
+    return axes
+
+
+def guess_plane(shape: tuple[int, ...]) -> str:
+    """Mark the plane and its colours from the shape alone; every other axis is '?'."""
+    ending = "YX"
+    if len(shape) > 2:
+        if shape[-1] in (3, 4) and min(shape[-3:-1]) > _FEW:
+            ending = "YXS"
+        elif shape[-1] <= 8 and min(shape[-3:-1]) >= 4 * max(shape[-1], _FEW):
+            ending = "YX?"
+    return ending.rjust(len(shape), "?")
+
+
+def guess_axes(image: Any, known: str | None = None) -> str:
+    """Fill in each '?' of `known`.
+
+    Taking channels for slices gives them one noise model, which is wrong for all of them. The
+    opposite mistake costs little. So a short axis is taken for channels, and so is any axis along
+    which the noise jumps.
+    """
+    check_image(image)
+    letters = list(known or guess_plane(image.shape))
+    unknown = [axis for axis, letter in enumerate(letters) if letter == "?"]
+    short = [axis for axis in unknown if 1 < image.shape[axis] <= _FEW and "C" not in letters]
+    sequences = [letter for letter in "ZT" if letter not in letters]
+    for axis in reversed(unknown):
+        if axis in short[-1:] or _noise_jumps(image, letters, axis):
+            letters[axis] = "C"
+        else:
+            letters[axis] = sequences.pop(0) if sequences and image.shape[axis] > 1 else "I"
+    return "".join(letters)
+
+
+def _noise_jumps(image: Any, letters: list[str], axis: int) -> bool:
+    """Whether neighbouring planes differ in noise more, and more often, than a stack's do."""
+    if not 1 < image.shape[axis] <= 100:
+        return False
+    index: list[Any] = [
+        slice(max(side // 2 - 48, 0), side // 2 + 48) if letter in "YX" else side // 2
+        for letter, side in zip(letters, image.shape, strict=True)
+    ]
+    levels = []
+    for index[axis] in range(min(image.shape[axis], 8)):
+        crop = np.asarray(image[tuple(index)], float)
+        ripple = np.abs(np.diff(np.where(np.isfinite(crop), crop, np.nan), 2))
+        ripple = ripple[ripple > 0]
+        if ripple.size > 500:
+            levels.append(np.median(ripple))
+    jumps = [max(pair) > 1.4 * min(pair) for pair in pairwise(levels)]
+    return bool(jumps) and sum(jumps) > 0.4 * len(jumps)

@@ -1,0 +1,34 @@
+"""The choices that apply to every method."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from napari_denoise.contract import Parameters
+from napari_denoise.noise.model import NoiseModel
+
+
+class Settings(Parameters):
+    sigma: float | None = Field(
+        None,
+        ge=0,
+        description="Standard deviation of white Gaussian noise, in the image's units. "
+        "Without it, the noise is estimated.",
+    )
+    noise: NoiseModel | tuple[NoiseModel, ...] | None = Field(
+        None, description="A noise model for all channels, or one for each channel and colour."
+    )
+    remove_hot_pixels: bool = Field(
+        False, description="Replace single pixels far brighter than all their neighbours."
+    )
+    dtype: Literal["float", "same"] = Field(
+        "float", description="'same' rounds and clips the result to the input's type."
+    )
+    device: str = Field("auto", description="Where networks run: auto, cpu, cuda, cuda:1 or mps.")
+    seed: int = Field(0, ge=0, le=2**31 - 1, description="Seed of every random choice.")
+
+    @model_validator(mode="after")
+    def _one_noise_only(self) -> Self:
+        if self.sigma is not None and self.noise is not None:
+            raise ValueError("give sigma or noise, not both")
+        return self

@@ -1,0 +1,15 @@
+"""The default method."""
+
+from napari_denoise.contract import Calibration, Denoiser, Kernel
+from napari_denoise.methods.lemanet import LEMANet
+from napari_denoise.work import Work
+
+
+class Auto(Denoiser):
+    """The method that measures best on real images: LEMANet with its shipped weights."""
+
+    name = "auto"
+    title = "Auto"
+
+    def prepare(self, calibration: Calibration) -> Work[Kernel]:
+        return LEMANet().prepare(calibration)

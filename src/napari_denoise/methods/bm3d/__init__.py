@@ -1,0 +1,32 @@
+"""BM3D, written from the papers."""
+
+from functools import partial
+from typing import Literal
+
+from pydantic import Field
+
+from napari_denoise.contract import Kernel
+from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise
+
+
+class BM3D(GaussianDenoiser):
+    """Filter groups of similar blocks together. It has no learned weights.
+
+    Hard thresholding of each group's 3D transform gives a pilot image, which then guides a
+    Wiener filter (Dabov et al. 2007). Each coefficient has its own noise variance, from the
+    noise spectrum (after Makinen, Azzari and Foi 2020).
+    """
+
+    name = "bm3d"
+    title = "BM3D"
+
+    profile: Literal["normal", "fast"] = Field(
+        "normal", description="'fast' filters fewer and smaller groups, for about 0.1 dB."
+    )
+
+    def stable_kernel(self, noise: StableNoise) -> Kernel:
+        from napari_denoise.methods.bm3d.stages import PROFILES, bm3d
+
+        stages = PROFILES[self.profile]
+        alignment = stages[0].step * stages[1].step
+        return Kernel(partial(bm3d, power=noise.power, stages=stages), 32, alignment)

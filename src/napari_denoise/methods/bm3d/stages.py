@@ -1,0 +1,116 @@
+"""BM3D's two stages, on images whose noise has a known spectrum."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from napari_denoise.methods.bm3d.kernels import FAR, filter_band, normalise
+from napari_denoise.noise.model import BLOCK, DCT
+from napari_denoise.runtime.threads import in_parallel
+from napari_denoise.work import Work, part
+
+_BAND = 64
+"""Rows in one task. It is fixed, so that the order of sums does not depend on the cores."""
+_WINDOW = np.kaiser(BLOCK, 2).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Stage:
+    is_wiener: bool
+    step: int
+    """Pixels between reference blocks."""
+    reach: tuple[int, int]
+    """Rows and columns searched on each side; the columns are a multiple of 8."""
+    group: int
+    farthest: float
+    """The largest mean squared difference within a group, in noise variances."""
+    shrinkage: float
+    """The squared hard threshold, or the Wiener filter's noise term, in noise variances."""
+
+
+PROFILES = {
+    "normal": (Stage(False, 3, (16, 16), 16, 8, 2.7**2), Stage(True, 3, (16, 16), 32, 1.2, 0.75)),
+    "fast": (Stage(False, 4, (12, 16), 16, 8, 2.7**2), Stage(True, 4, (12, 16), 16, 1.2, 0.75)),
+}
+
+
+@cache
+def _bior_matrix() -> np.ndarray:
+    """The full periodic Bior1.5 decomposition of 8 points, with rows of unit length."""
+    import pywt
+
+    rows, details = np.eye(BLOCK), []
+    while len(rows) > 1:
+        rows, detail = pywt.dwt(rows, "bior1.5", "periodization", axis=0)
+        details.insert(0, detail)
+    matrix = np.concatenate([rows, *details])
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+
+
+def transform_table(matrix: np.ndarray) -> np.ndarray:
+    """The sixteen blocks of weights with which `simd.transform` applies the matrix."""
+    return np.concatenate([np.repeat(matrix.T, BLOCK, 1), np.tile(matrix.T, BLOCK)]).ravel()
+
+
+def _transforms(stage: Stage, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stage's transform tables, and the shrinkage limit of each coefficient."""
+    is_white = np.ptp(power[0]) < 0.5 * power[0].mean()
+    # A wavelet makes errors unlike those of the second stage's DCT, but only the DCT
+    # separates correlated noise by frequency.
+    matrix = _bior_matrix() if is_white and not stage.is_wiener else DCT
+    inverse = _WINDOW[:, None] * np.linalg.inv(matrix)
+    overlap = (matrix @ DCT.T) ** 2
+    variance = (overlap @ power @ overlap.T).reshape(len(power), 1, -1)
+    limits = np.maximum(stage.shrinkage * variance * [[1], [1]], 1e-12)
+    tables = np.array([transform_table(matrix), transform_table(inverse)], np.float32)
+    return tables, limits.astype(np.float32)
+
+
+def _references(length: int, step: int, border: int) -> np.ndarray:
+    last = length - border - BLOCK
+    return np.append(np.arange(border, last, step), last)
+
+
+def _run_stage(
+    stage: Stage, noisy: np.ndarray, guide: np.ndarray, power: np.ndarray, border: int
+) -> Work[np.ndarray]:
+    count, channels, height, width = noisy.shape
+    tables, limits = _transforms(stage, power)
+    rows, columns = (_references(side, stage.step, border) for side in (height, width))
+    bands = np.array_split(rows, -(-(height - 2 * border) // _BAND))
+    farthest = stage.farthest * BLOCK**2 * float(power[0].mean())
+    above, below = stage.reach[0], stage.reach[0] + BLOCK
+
+    def filtered(image: int, band: np.ndarray) -> np.ndarray:
+        sums = np.zeros((2, channels, above + band[-1] - band[0] + below, width), np.float32)
+        settings = stage.reach, stage.group, farthest, limits, tables
+        filter_band(noisy[image], guide[image], stage.is_wiener, band, columns, *settings, sums)
+        return sums
+
+    tasks = [partial(filtered, image, band) for image in range(count) for band in bands]
+    pieces = yield from in_parallel(tasks)
+    result = np.full_like(noisy, FAR)
+
+    def gather(image: int) -> None:
+        sums = np.zeros((2, channels, height, width), np.float32)
+        for band, piece in zip(bands, pieces[image * len(bands) :], strict=False):
+            sums[:, :, band[0] - above : band[-1] + below] += piece
+        normalise(sums, _WINDOW, border, result[image])
+
+    yield from part(in_parallel([partial(gather, image) for image in range(count)]), 1, 1)
+    return result
+
+
+def bm3d(images: np.ndarray, power: np.ndarray, stages: tuple[Stage, Stage]) -> Work[np.ndarray]:
+    """Denoise (count, channels, y, x). `power` is each channel's 8x8 DCT noise variances."""
+    height, width = images.shape[2:]
+    if min(height, width) < BLOCK:
+        missing = [(0, max(0, BLOCK - side)) for side in (height, width)]
+        images = np.pad(images, [(0, 0), (0, 0), *missing], "symmetric")
+    border = max(BLOCK, *(side for stage in stages for side in stage.reach))
+    noisy = np.pad(images, [(0, 0), (0, 0), (border,) * 2, (border,) * 2], constant_values=FAR)
+    noisy = np.ascontiguousarray(noisy, np.float32)
+    pilot = yield from part(_run_stage(stages[0], noisy, noisy, power, border), 0, 0.45)
+    result = yield from part(_run_stage(stages[1], noisy, pilot, power, border), 0.45, 1)
+    return result[..., border : border + height, border : border + width]

@@ -1,0 +1,65 @@
+"""FFDNet as a method."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from napari_denoise.contract import Calibration, Denoiser, Kernel
+from napari_denoise.methods.gaussian import equivalent_white_std, signal_range
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.work import Work, at_once
+
+_STRONGEST = 60 / 255
+"""The network knows noise up to 75/255; this leaves room for a map that varies."""
+
+
+class FFDNet(Denoiser):
+    """A plain convolutional network with a per-pixel noise map (Zhang, Zuo and Zhang 2018)."""
+
+    name = "ffdnet"
+    title = "FFDNet"
+
+    weights: Literal["shipped", "authors"] | Path = Field(
+        "shipped",
+        description="'shipped'; 'authors', which downloads the paper's weights once; or a path.",
+    )
+
+    def _weights_file(self, colours: int) -> Path:
+        from napari_denoise.networks.files import SHIPPED
+
+        if self.weights == "shipped":
+            return SHIPPED / f"ffdnet-{'grey' if colours == 1 else 'colour'}.safetensors"
+        if self.weights == "authors":
+            from napari_denoise.networks.matconvnet import fetch
+
+            return fetch(colours)
+        return self.weights.expanduser()
+
+    def prepare(self, calibration: Calibration) -> Work[Kernel]:
+        from napari_denoise.networks.ffdnet import FFDNetModule
+        from napari_denoise.networks.inference import Runner, load
+
+        network, digest = load(self._weights_file(len(calibration.noise)), FFDNetModule)
+        noise = [_as_white(model) for model in calibration.noise]
+        low, high = signal_range(calibration.sample)
+        span = max(high - low, max(float(model.std(high)) for model in noise) / _STRONGEST)
+        low = (low + high - span) / 2
+        noise = [model.rescaled(low, span) for model in noise]
+        # It outputs the image itself, for which bfloat16 has too few bits.
+        runner = Runner(network, noise, calibration.device, reduced=False)
+
+        def run(tiles: np.ndarray) -> Work[np.ndarray]:
+            result = yield from runner((tiles - low) / span)
+            return result * span + low
+
+        record = {"weights_sha256": digest}
+        return at_once(Kernel(run, 32, network.alignment, 640, runner.batch_pixels, record))
+
+
+def _as_white(noise: NoiseModel) -> NoiseModel:
+    """FFDNet knows white noise only, so correlated noise is declared as stronger."""
+    factor = float(equivalent_white_std(noise.power)) ** 2
+    variances = tuple(factor * variance for variance in noise.variances)
+    return noise.model_copy(update={"variances": variances, "gain": factor * noise.gain})

@@ -1,0 +1,58 @@
+"""The authors' BM3D package, behind our noise model."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from napari_denoise.contract import Kernel
+from napari_denoise.errors import DenoiseError
+from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise, signal_range
+from napari_denoise.work import Step, Work
+
+
+class ReferenceBM3D(GaussianDenoiser):
+    """The BM3D authors' own program. Slow, and licensed for non-commercial use only."""
+
+    name = "bm3d-reference"
+    title = "BM3D (reference)"
+
+    def stable_kernel(self, noise: StableNoise) -> Kernel:
+        try:
+            import_module("bm3d")
+        except (ImportError, OSError) as error:
+            raise DenoiseError(
+                f"The bm3d package cannot be loaded ({error}). Install the extra "
+                "'napari-denoise[reference]', or use the method 'bm3d', which needs nothing."
+            ) from error
+        low, high = signal_range(noise.sample[:, 0])
+        run = partial(_in_own_process, power=noise.power, low=low, span=max(high - low, 4))
+        return Kernel(run, margin=48, alignment=3)
+
+
+def _in_own_process(
+    tiles: np.ndarray, power: np.ndarray, low: float, span: float
+) -> Work[np.ndarray]:
+    """A call takes seconds and cannot be interrupted, but a process can be killed."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        # The package's matching thresholds assume intensities of 0..1.
+        np.savez(folder / "input.npz", tiles=(tiles - low) / span, power=power / span**2)
+        command = [sys.executable, "-P", str(Path(__file__).with_name("process.py")), name]
+        with (folder / "log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
+            try:
+                while process.poll() is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(0.1)
+                    yield Step(0)
+            finally:
+                process.kill()
+        if process.returncode:
+            cause = (folder / "log").read_text().strip().rpartition("\n")[2]
+            raise DenoiseError(f"The bm3d package failed: {cause or process.returncode}")
+        return np.load(folder / "result.npy") * span + low

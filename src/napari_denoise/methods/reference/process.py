@@ -1,0 +1,35 @@
+"""The script that calls the bm3d package, on the arrays in the folder that it is given."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+_SMALLEST = 32
+
+
+def _power_spectral_density(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """8x8 DCT variances, spread over the FFT grid and scaled as the package expects."""
+    grid = np.meshgrid(*(16 * np.abs(np.fft.fftfreq(side)) for side in shape), indexing="ij")
+    planes = [ndimage.map_coordinates(each, grid, order=1, mode="nearest") for each in power]
+    return np.stack(planes, -1) * np.prod(shape)
+
+
+def _denoise(tile: np.ndarray, power: np.ndarray) -> np.ndarray:
+    import bm3d
+
+    height, width = tile.shape[1:]
+    missing = [(0, max(0, _SMALLEST - side)) for side in (height, width)]
+    image = np.moveaxis(np.pad(tile, [(0, 0), *missing], "symmetric"), 0, -1)
+    is_white = not np.ptp(power, (1, 2)).any()
+    noise = np.sqrt(power[:, 0, 0]) if is_white else _power_spectral_density(power, image.shape[:2])
+    result = bm3d.bm3d(image.squeeze(), noise.squeeze())
+    return np.moveaxis(np.atleast_3d(result), -1, 0)[:, :height, :width]
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    given = np.load(folder / "input.npz")
+    results = [_denoise(tile, given["power"]) for tile in given["tiles"]]
+    np.save(folder / "result.npy", np.array(results, np.float32))

@@ -1,0 +1,113 @@
+"""Running a network on tiles."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_denoise.errors import DenoiseError
+from napari_denoise.networks.files import Network, read_model
+from napari_denoise.networks.lemanet import blur
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.runtime.device import choose_device, reduced_precision
+from napari_denoise.work import Step, Work
+
+_CPU_PIXELS = 2**18
+"""More at once fall out of the cache, and make a cancel wait."""
+
+
+def load(path: Path, kind: type[Network]) -> tuple[Network, str]:
+    """The network in a file, and the file's SHA-256. It is shared: copy it before changing it."""
+    if not path.is_file():
+        raise DenoiseError(f"There is no weights file at {path}.")
+    network, digest = _load(path, path.stat().st_mtime_ns)
+    if not isinstance(network, kind):
+        raise DenoiseError(f"{path} holds a {type(network).__name__}, not a {kind.__name__}.")
+    return network, digest
+
+
+@lru_cache(8)
+def _load(path: Path, modified: int) -> tuple[Network, str]:
+    if path.suffix == ".mat":
+        from napari_denoise.networks.matconvnet import read_ffdnet
+
+        network: Network = read_ffdnet(path)
+    else:
+        network = read_model(path)[0]
+    return network, hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def noise_map(images: Tensor, noise: Sequence[NoiseModel]) -> Tensor:
+    """The noise std under each pixel, from the smoothed intensity. Sides must be even."""
+    level = F.avg_pool2d(blur(blur(images)), 2).numpy()
+    std = [np.sqrt(model.variance(level[:, colour])) for colour, model in enumerate(noise)]
+    return F.interpolate(torch.from_numpy(np.stack(std, 1, dtype=np.float32)), scale_factor=2)
+
+
+def orient(images: Tensor, view: int, back: bool = False) -> Tensor:
+    """One of the eight flips and transposes. Networks are not quite symmetric under them."""
+    flips = [axis for axis, bit in ((-1, 1), (-2, 2)) if view & bit]
+    if not view & 4:
+        return images.flip(flips) if flips else images
+    return images.flip(flips).mT if back else images.mT.flip(flips)
+
+
+class Runner:
+    """A network on its device, for one channel's noise."""
+
+    def __init__(
+        self,
+        network: Network,
+        noise: Sequence[NoiseModel],
+        device: str,
+        reduced: bool,
+        views: int = 1,
+    ) -> None:
+        self.device = choose_device(device)
+        self.network = network if self.device.type == "cpu" else deepcopy(network).to(self.device)
+        self.noise, self.reduced = noise, reduced
+        self.views = (0, 7, 3, 4, 1, 6, 2, 5)[:views]
+
+    @property
+    def batch_pixels(self) -> int:
+        return _CPU_PIXELS if self.device.type == "cpu" else 2**22
+
+    def __call__(self, tiles: np.ndarray) -> Work[np.ndarray]:
+        count, colours, height, width = tiles.shape
+        missing = [(0, -side % self.network.alignment) for side in (height, width)]
+        images = torch.from_numpy(np.pad(tiles, [(0, 0), (0, 0), *missing], "reflect"))
+        std = noise_map(images, self.noise)
+        # A grey network takes the colours one by one.
+        shape = (-1, self.network.settings["channels"], *images.shape[2:])
+        images, std = images.reshape(shape), std.reshape(shape)
+        result = torch.zeros_like(images)
+        for done, view in enumerate(self.views, 1):
+            result += orient(self._forward(orient(images, view), orient(std, view)), view, True)
+            yield Step(done / len(self.views))
+        result = result.reshape(count, colours, *images.shape[2:])[..., :height, :width]
+        return (result / len(self.views)).numpy()
+
+    def _forward(self, images: Tensor, std: Tensor) -> Tensor:
+        try:
+            with torch.inference_mode(), reduced_precision(self.device, self.reduced):
+                return self.network(images.to(self.device), std.to(self.device)).cpu()
+        except NotImplementedError as error:
+            if self.device.type == "cpu":
+                raise
+            message = f"{self.device} lacks an operation ({error}); using the CPU instead."
+            warnings.warn(message, stacklevel=1)
+            self.device = torch.device("cpu")
+            self.network = self.network.cpu()
+            return self._forward(images, std)
+        except RuntimeError as error:
+            # Only CUDA has an error type for this.
+            if "out of memory" in str(error) or "allocate memory" in str(error):
+                raise MemoryError(str(error)) from error
+            raise

@@ -1,0 +1,78 @@
+"""The evidence for a noise estimate: DCT energies of the 8x8 blocks that can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from napari_denoise.noise.model import BLOCK, DCT
+
+_DOWN, _ACROSS = np.indices((BLOCK, BLOCK)).reshape(2, -1)
+RADIUS = np.hypot(_DOWN, _ACROSS)
+"""Frequency of each flattened coefficient, with 8 at Nyquist."""
+_IS_ODD = (_DOWN + _ACROSS) % 2 == 1
+_STRUCTURE = (RADIUS > 0) & (RADIUS < 4.5)
+
+
+@dataclass
+class Blocks:
+    usable: np.ndarray
+    """The grid of blocks, (crops, rows, columns). The other arrays list its true entries."""
+    mean: np.ndarray
+    energy: np.ndarray
+    stride: int
+
+    @classmethod
+    def of(cls, crops: np.ndarray, stripes: np.ndarray | None = None) -> "Blocks":
+        """Leaves out blocks with missing values, saturation or padding."""
+        stride = BLOCK if crops.size > 2**17 else BLOCK // 2
+        pixels = _block_pixels(crops, stride)
+        flat = (pixels == pixels[..., :1]).all(-1)
+        saturated = (pixels == np.nanmax(crops)).sum(-1) > 4
+        if stripes is not None:
+            pixels = pixels - _block_pixels(stripes, stride)
+        mean = pixels.mean(-1)
+        # Blocks beside padding are partly padding.
+        beside_flat = _neighbour_sum(flat, BLOCK // stride) + _neighbour_sum(flat, 1) > 0
+        usable = np.isfinite(mean) & ~(flat | beside_flat)
+        if (usable & ~saturated).sum() > 0.05 * usable.sum():  # two-level images are all "saturated"
+            usable &= ~saturated
+        coefficients = (pixels[usable] - mean[usable][:, None]) @ np.kron(DCT, DCT).T
+        return cls(usable, mean[usable], coefficients**2, stride)
+
+    @property
+    def overlap(self) -> float:
+        """How many blocks make one independent measurement."""
+        return 1 if self.stride == BLOCK else 2.5
+
+    def busyness(self, level: np.ndarray) -> np.ndarray:
+        """How much structure each block holds, relative to `level`: (2, blocks).
+
+        Picking blocks by their own energy would pick weak noise. So row 0 ignores the block's
+        even coefficients and row 1 its odd ones, and `pooled` measures just what was ignored.
+        """
+        halves = np.stack([_STRUCTURE & _IS_ODD, _STRUCTURE & ~_IS_ODD])
+        own = (halves / halves.sum(1, keepdims=True)) @ self.energy.T / level
+        grid = np.zeros(self.usable.shape)
+        grid[self.usable] = np.sqrt(own.mean(0))
+        distance = BLOCK // self.stride
+        count = _neighbour_sum(self.usable, distance)[self.usable]
+        around = _neighbour_sum(grid, distance)[self.usable]
+        return (2 * np.sqrt(own) + around) / (2 + count)
+
+
+def pooled(energy: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Mean energy of each coefficient, over blocks chosen by the two rows of `busyness`."""
+    return np.where(_IS_ODD, energy[chosen[1]].mean(0), energy[chosen[0]].mean(0))
+
+
+def _block_pixels(crops: np.ndarray, stride: int) -> np.ndarray:
+    windows = sliding_window_view(crops, (BLOCK, BLOCK), (1, 2))[:, ::stride, ::stride]
+    return windows.reshape(*windows.shape[:3], -1)
+
+
+def _neighbour_sum(grid: np.ndarray, distance: int) -> np.ndarray:
+    padded = np.pad(grid.astype(float), ((0, 0), (distance, distance), (distance, distance)))
+    rows = padded[:, : -2 * distance] + padded[:, distance:-distance] + padded[:, 2 * distance :]
+    box = rows[..., : -2 * distance] + rows[..., distance:-distance] + rows[..., 2 * distance :]
+    return box - grid

@@ -1,0 +1,72 @@
+"""The noise's spatial spectrum, told apart from the specimen's."""
+
+import numpy as np
+
+from napari_denoise.noise.blocks import RADIUS, Blocks, pooled
+from napari_denoise.noise.model import BLOCK, FREQUENCIES
+
+_DOWN, _ACROSS = FREQUENCIES[np.indices((BLOCK, BLOCK)).reshape(2, -1)]
+_ON_AXIS = (_DOWN == 0) | (_ACROSS == 0)
+_HIGH = RADIUS > 4.3
+_LOWEST = (RADIUS > 0) & (RADIUS < 1.5)
+_STEEPEST = 1.3
+"""Noise is taken to be blurred by no more than the root of this, in pixels."""
+
+
+def _log_fit(
+    power: np.ndarray, band: np.ndarray, down: np.ndarray, across: np.ndarray, steepest: float
+) -> np.ndarray:
+    """Fit `exp(a - b down - c across)` in a band, and give it at every frequency."""
+    # Straight edges leak along the axes.
+    weight = band * np.where(_ON_AXIS, 0.4, 1)
+    design = np.stack([np.ones_like(down), -down, -across], 1)
+    logs = np.log(power)
+    slopes = np.linalg.lstsq(design * weight[:, None], logs * weight)[0][1:].clip(0, steepest)
+    shape = design[:, 1:] @ slopes
+    return np.exp(shape + np.average(logs - shape, weights=weight**2))
+
+
+def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
+    """Relative variance of the 64 coefficients. `level` is each block's rough noise variance.
+
+    Two things separate noise from structure. Noise is as strong in the calmest blocks as in the
+    next calmest, while structure is not. And its spectrum levels off at low frequencies, where
+    that of structure keeps rising.
+    """
+    order = np.argsort(blocks.busyness(level))
+    total = order.shape[1]
+    count = min(max(total // 5, round(100 * blocks.overlap)), (total + 1) // 2)
+    energy = blocks.energy / level[:, None]
+    calmest = pooled(energy, order[:, :count])
+    calmest = np.maximum(calmest, 1e-6 * calmest.mean() + 1e-30)
+    uncertainty = np.sqrt(2 * blocks.overlap / count)
+
+    # The cautious estimate: structure hardly reaches the high frequencies.
+    cautious = _log_fit(calmest, _HIGH, -np.cos(_DOWN), -np.cos(_ACROSS), 1.5)
+    if np.log(cautious.max() / cautious.min()) < 0.12 + 3 * uncertainty:
+        cautious = np.full_like(cautious, calmest[_HIGH].mean())
+    else:
+        cautious = np.where(RADIUS > 0, np.minimum(cautious, 1.5 * calmest), cautious)
+
+    next_calmest = pooled(energy, order[:, count : 3 * count])
+    start = _first_clear_ring(next_calmest / calmest, uncertainty)
+    clear = (RADIUS > start) & (RADIUS < start + 2.2)
+    if start > 4.5 or calmest[clear].mean() < (2 + 2 * uncertainty) * calmest[RADIUS > 7].mean():
+        return cautious / cautious.mean()
+    band = (RADIUS > start) & (RADIUS < start + 3.1)
+    ceiling = 1.2 * _log_fit(calmest, band, _DOWN**2, _ACROSS**2, _STEEPEST)
+    power = np.where(RADIUS < start + 1.4, np.minimum(calmest, ceiling), calmest)
+    power[0] = (power[1] + power[BLOCK]) / 2
+    if calmest[_LOWEST].mean() > 10 * power[_LOWEST].mean() and start < 3:
+        # Even the calmest blocks are full of structure, and as evenly as noise would be.
+        return cautious / cautious.mean()
+    return power / power.mean()
+
+
+def _first_clear_ring(growth: np.ndarray, uncertainty: float) -> float:
+    """The frequency from which busier blocks hold no more energy than calm ones."""
+    starts = np.arange(2.1, 7)
+    rings = np.array([growth[(RADIUS > start) & (RADIUS < start + 1)].mean() for start in starts])
+    # Noise that varies across the image, as in CT, raises every ring alike.
+    limit = (1.3 + uncertainty) * np.clip(rings.min(), 1, 1.3)
+    return float(starts[rings < limit].min(initial=BLOCK))
