@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from napari_denoise.api import denoise, estimate_noise
+from napari_denoise.api import denoise, estimate_noise, train
 from napari_denoise.contract import Denoiser
 from napari_denoise.engine.axes import guess_axes
 from napari_denoise.errors import DenoiseError
@@ -38,4 +38,5 @@ __all__ = [
     "denoise",
     "estimate_noise",
     "guess_axes",
+    "train",
 ]

@@ -1,7 +1,8 @@
 """The Python interface."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,7 +13,11 @@ from napari_denoise.engine.stack import Stack
 from napari_denoise.errors import DenoiseError
 from napari_denoise.methods import resolve
 from napari_denoise.noise.model import NoiseModel
+from napari_denoise.training.options import TrainingOptions
 from napari_denoise.work import Step, finish
+
+if TYPE_CHECKING:
+    from napari_denoise.training.finetune import TrainedModel
 
 
 def denoise(
@@ -102,3 +107,33 @@ def estimate_noise(image: Any, *, axes: str | None = None, channel: int | None =
         )
     sample = finish(sample_channel(stack, chosen))
     return estimate(sample.reshape(-1, *sample.shape[2:]))
+
+
+def train(
+    noisy: Any,
+    clean: Any = None,
+    *,
+    axes: str | None = None,
+    minutes: float = 2,
+    steps: int | None = None,
+    start: str | Path = "shipped",
+    device: str = "auto",
+    seed: int = 0,
+    progress: Callable[[Step], object] | None = None,
+) -> "TrainedModel":
+    """Fine-tune LEMANet on your own images.
+
+    `noisy` is an array or a list of arrays. `clean` holds a longer, or simply a second, exposure
+    of each; without it, training is self-supervised. A quarter of the data is held out, and the
+    new weights are kept only if they beat the starting ones there.
+
+    `train(stack).save("mine.safetensors")` gives the method to pass to `denoise`.
+    """
+    from napari_denoise.training.finetune import finetune
+
+    options = TrainingOptions(minutes=minutes, steps=steps, start=start, device=device, seed=seed)
+    noisy, clean = (
+        images if images is None or isinstance(images, list | tuple) else [images]
+        for images in (noisy, clean)
+    )
+    return finish(finetune(noisy, clean, [axes] * len(noisy), options), progress)

@@ -1,8 +1,10 @@
 """Long work is a generator of steps. Progress, cancelling and live results all come from that."""
 
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 
@@ -13,6 +15,10 @@ class Step:
     """How much of the work is done, from 0 to 1."""
     has_written: bool = False
     """Whether the result has just gained pixels."""
+    losses: Mapping[str, float] = field(default_factory=dict)
+    """The latest point of each curve that shows how a fit is going."""
+    preview: np.ndarray | None = None
+    """The estimate so far. It is the receiver's to keep."""
 
 
 Work = Generator[Step, None, T]

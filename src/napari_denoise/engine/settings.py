@@ -1,11 +1,20 @@
 """The choices that apply to every method."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from napari_denoise.contract import Parameters
 from napari_denoise.noise.model import NoiseModel
+
+Device = Annotated[
+    str,
+    Field(
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="Where networks run: auto, cpu, cuda, cuda:1 or mps.",
+    ),
+]
+Seed = Annotated[int, Field(ge=0, le=2**31 - 1, description="Seed of every random choice.")]
 
 
 class Settings(Parameters):
@@ -24,8 +33,8 @@ class Settings(Parameters):
     dtype: Literal["float", "same"] = Field(
         "float", description="'same' rounds and clips the result to the input's type."
     )
-    device: str = Field("auto", description="Where networks run: auto, cpu, cuda, cuda:1 or mps.")
-    seed: int = Field(0, ge=0, le=2**31 - 1, description="Seed of every random choice.")
+    device: Device = "auto"
+    seed: Seed = 0
 
     @model_validator(mode="after")
     def _one_noise_only(self) -> Self:

@@ -58,9 +58,10 @@ def _scattered(count: int) -> Iterator[int]:
     return ((count // 2 + number * step) % count for number in range(count))
 
 
-def _crops(stack: Stack) -> Iterator[tuple[int, Window]]:
+def scattered_crops(stack: Stack, side: int) -> Iterator[tuple[int, Window]]:
+    """Planes and equal windows that cover a channel, spread evenly from the first on."""
     height, width = stack.plane_shape
-    rows, columns = -(-height // _CROP), -(-width // _CROP)
+    rows, columns = -(-height // side), -(-width // side)
     height, width = height // rows, width // columns
     planes = list(_scattered(stack.plane_count))
     windows = list(_scattered(rows * columns))
@@ -74,7 +75,7 @@ def _crops(stack: Stack) -> Iterator[tuple[int, Window]]:
 def sample_channel(stack: Stack, channel: Channel) -> Work[np.ndarray]:
     """Crops from all over the channel. Blank ones are passed over, however many there are."""
     crops: list[np.ndarray] = []
-    for plane, window in _crops(stack):
+    for plane, window in scattered_crops(stack, _CROP):
         crop = stack.read(channel, plane, window).astype(float)
         crop[~np.isfinite(crop)] = np.nan
         if (np.fmax.reduce(crop, (1, 2)) > np.fmin.reduce(crop, (1, 2))).any():
@@ -122,3 +123,12 @@ def survey_channel(stack: Stack, channel: Channel, settings: Settings) -> Work[l
         Survey(channel._replace(colours=range(n, n + 1)), sample[:, n : n + 1], (noise[n],))
         for n in channel.colours
     ]
+
+
+def survey_noise(stack: Stack, settings: Settings) -> Work[list[NoiseModel]]:
+    """The model of every colour of every channel."""
+    models: list[NoiseModel] = []
+    for channel in stack.channels:
+        for survey in (yield from survey_channel(stack, channel, settings)):
+            models += survey.noise
+    return models

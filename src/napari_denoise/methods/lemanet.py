@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from napari_denoise.contract import Calibration, Denoiser, Kernel
+from napari_denoise.noise.model import NoiseModel
 from napari_denoise.work import Work, at_once
 
 
@@ -26,21 +27,20 @@ class LEMANet(Denoiser):
         1, description="Flipped copies to average. Each takes as long again, for a small gain."
     )
 
-    def weights_file(self, calibration: Calibration) -> Path:
+    def weights_file(self, noise: tuple[NoiseModel, ...]) -> Path:
         from napari_denoise.networks.files import SHIPPED
 
         if isinstance(self.weights, Path):
             return self.weights.expanduser()
-        if len(calibration.noise) == 3:
+        if len(noise) == 3:
             return SHIPPED / "lemanet-colour.safetensors"
-        is_known = calibration.noise[0].exact
-        return SHIPPED / f"lemanet-{'gaussian' if is_known else 'grey'}.safetensors"
+        return SHIPPED / f"lemanet-{'gaussian' if noise[0].exact else 'grey'}.safetensors"
 
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
         from napari_denoise.networks.inference import Runner, load
         from napari_denoise.networks.lemanet import LEMANetModule
 
-        network, digest = load(self.weights_file(calibration), LEMANetModule)
+        network, digest = load(self.weights_file(calibration.noise), LEMANetModule)
         runner = Runner(network, calibration.noise, calibration.device, True, self.views)
         record = {"weights_sha256": digest}
         return at_once(Kernel(runner, 32, network.alignment, 768, runner.batch_pixels, record))

@@ -14,14 +14,14 @@ _STEEPEST = 1.3
 
 
 def _log_fit(
-    power: np.ndarray, band: np.ndarray, down: np.ndarray, across: np.ndarray, steepest: float
+    power: np.ndarray, band: np.ndarray, down: np.ndarray, across: np.ndarray, limits: tuple[float, float]
 ) -> np.ndarray:
     """Fit `exp(a - b down - c across)` in a band, and give it at every frequency."""
     # Straight edges leak along the axes.
     weight = band * np.where(_ON_AXIS, 0.4, 1)
     design = np.stack([np.ones_like(down), -down, -across], 1)
     logs = np.log(power)
-    slopes = np.linalg.lstsq(design * weight[:, None], logs * weight)[0][1:].clip(0, steepest)
+    slopes = np.linalg.lstsq(design * weight[:, None], logs * weight)[0][1:].clip(*limits)
     shape = design[:, 1:] @ slopes
     return np.exp(shape + np.average(logs - shape, weights=weight**2))
 
@@ -42,7 +42,7 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
     uncertainty = np.sqrt(2 * blocks.overlap / count)
 
     # The cautious estimate: structure hardly reaches the high frequencies.
-    cautious = _log_fit(calmest, _HIGH, -np.cos(_DOWN), -np.cos(_ACROSS), 1.5)
+    cautious = _log_fit(calmest, _HIGH, -np.cos(_DOWN), -np.cos(_ACROSS), (-1, 1.5))
     if np.log(cautious.max() / cautious.min()) < 0.12 + 3 * uncertainty:
         cautious = np.full_like(cautious, calmest[_HIGH].mean())
     else:
@@ -54,7 +54,7 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
     if start > 4.5 or calmest[clear].mean() < (2 + 2 * uncertainty) * calmest[RADIUS > 7].mean():
         return cautious / cautious.mean()
     band = (RADIUS > start) & (RADIUS < start + 3.1)
-    ceiling = 1.2 * _log_fit(calmest, band, _DOWN**2, _ACROSS**2, _STEEPEST)
+    ceiling = 1.2 * _log_fit(calmest, band, _DOWN**2, _ACROSS**2, (0, _STEEPEST))
     power = np.where(RADIUS < start + 1.4, np.minimum(calmest, ceiling), calmest)
     power[0] = (power[1] + power[BLOCK]) / 2
     if calmest[_LOWEST].mean() > 10 * power[_LOWEST].mean() and start < 3:

@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+
+from napari_denoise.noise.simulate import spread_power
 
 _SMALLEST = 32
 
 
 def _power_spectral_density(power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """8x8 DCT variances, spread over the FFT grid and scaled as the package expects."""
-    grid = np.meshgrid(*(16 * np.abs(np.fft.fftfreq(side)) for side in shape), indexing="ij")
-    planes = [ndimage.map_coordinates(each, grid, order=1, mode="nearest") for each in power]
+    planes = [spread_power(each, *map(np.fft.fftfreq, shape)) for each in power]
     return np.stack(planes, -1) * np.prod(shape)
 
 

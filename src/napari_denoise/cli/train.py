@@ -1,0 +1,48 @@
+"""Fine-tune LEMANet on your own images."""
+
+import argparse
+import signal
+from pathlib import Path
+from threading import Event
+
+from napari_denoise.cli import flags
+from napari_denoise.training.options import TrainingOptions
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", type=Path, nargs="+", metavar="NOISY")
+    parser.add_argument(
+        "--clean",
+        type=Path,
+        nargs="+",
+        help="A longer or a second exposure of each input, in the same order. Without them, "
+        "training is self-supervised.",
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, help="A .safetensors file.")
+    flags.add_axes(parser)
+    flags.add_overwrite(parser)
+    flags.add_flags(parser, TrainingOptions)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from napari_denoise.io.files import read_images
+    from napari_denoise.training.finetune import check_model_path, finetune
+
+    choices = TrainingOptions(**flags.given(options, TrainingOptions))
+    flags.check_output(options.output, options.inputs + (options.clean or []), options.overwrite)
+    check_model_path(options.output, options.overwrite)
+    noisy = [image for path in options.inputs for image in read_images(path)]
+    clean = options.clean and [image.data for path in options.clean for image in read_images(path)]
+    axes = [flags.axes_of(image, options) for image in noisy]
+
+    stop = Event()
+    previous = signal.signal(signal.SIGINT, lambda *_: stop.set())
+    try:
+        work = finetune([image.data for image in noisy], clean, axes, choices, stop)
+        model = flags.with_progress(work, "training (Ctrl+C stops and keeps the best)")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    model.save(options.output, options.overwrite)
+    print(model.summary)
+    print(f"Use it with: napari-denoise run --method lemanet --weights {options.output}")
+    return 0

@@ -1,0 +1,1 @@
+"""Files to arrays with their calibration, and back."""

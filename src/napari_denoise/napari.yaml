@@ -1,0 +1,70 @@
+name: napari-denoise
+display_name: napari-denoise
+categories: [Image Processing]
+contributions:
+  commands:
+    - id: napari-denoise.denoise
+      title: Denoise
+      python_name: napari_denoise.widgets.denoise:DenoiseWidget
+    - id: napari-denoise.lemanet
+      title: LEMANet
+      python_name: napari_denoise.widgets.denoise:LEMANetWidget
+    - id: napari-denoise.ffdnet
+      title: FFDNet
+      python_name: napari_denoise.widgets.denoise:FFDNetWidget
+    - id: napari-denoise.bm3d
+      title: BM3D
+      python_name: napari_denoise.widgets.denoise:BM3DWidget
+    - id: napari-denoise.bm3d_reference
+      title: BM3D (reference)
+      python_name: napari_denoise.widgets.denoise:ReferenceBM3DWidget
+    - id: napari-denoise.nl_means
+      title: Non-local means
+      python_name: napari_denoise.widgets.denoise:NLMeansWidget
+    - id: napari-denoise.tv
+      title: Total variation
+      python_name: napari_denoise.widgets.denoise:TVWidget
+    - id: napari-denoise.wavelet
+      title: Wavelet
+      python_name: napari_denoise.widgets.denoise:WaveletWidget
+    - id: napari-denoise.train
+      title: Train on my data
+      python_name: napari_denoise.widgets.train:TrainWidget
+    - id: napari-denoise.filaments
+      title: Noisy filaments (2D)
+      python_name: napari_denoise.samples:filaments
+    - id: napari-denoise.z_stack
+      title: Noisy z-stack (two channels)
+      python_name: napari_denoise.samples:z_stack
+    - id: napari-denoise.movie
+      title: Noisy vesicles (movie)
+      python_name: napari_denoise.samples:movie
+  widgets:
+    - {command: napari-denoise.denoise, display_name: Denoise}
+    - {command: napari-denoise.lemanet, display_name: LEMANet}
+    - {command: napari-denoise.ffdnet, display_name: FFDNet}
+    - {command: napari-denoise.bm3d, display_name: BM3D}
+    - {command: napari-denoise.bm3d_reference, display_name: BM3D (reference)}
+    - {command: napari-denoise.nl_means, display_name: Non-local means}
+    - {command: napari-denoise.tv, display_name: Total variation}
+    - {command: napari-denoise.wavelet, display_name: Wavelet}
+    - {command: napari-denoise.train, display_name: Train on my data}
+  sample_data:
+    - {command: napari-denoise.filaments, key: filaments, display_name: Noisy filaments (2D)}
+    - {command: napari-denoise.z_stack, key: z_stack, display_name: Noisy z-stack (two channels)}
+    - {command: napari-denoise.movie, key: movie, display_name: Noisy vesicles (movie)}
+  submenus:
+    - {id: napari-denoise.methods, label: Denoise with}
+  menus:
+    napari/layers/filter:
+      - command: napari-denoise.denoise
+      - submenu: napari-denoise.methods
+    napari-denoise.methods:
+      - command: napari-denoise.lemanet
+      - command: napari-denoise.ffdnet
+      - command: napari-denoise.bm3d
+      - command: napari-denoise.bm3d_reference
+      - command: napari-denoise.nl_means
+      - command: napari-denoise.tv
+      - command: napari-denoise.wavelet
+      - command: napari-denoise.train

@@ -1,0 +1,32 @@
+"""New noise from a model, and the training pairs that it makes of a noisy image."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft, ndimage
+
+from napari_denoise.noise.model import BLOCK, NoiseModel
+
+
+def spread_power(power: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """8x8 DCT variances, interpolated at frequencies in cycles per pixel."""
+    grid = np.meshgrid(2 * BLOCK * np.abs(down), 2 * BLOCK * np.abs(across), indexing="ij")
+    return ndimage.map_coordinates(power, grid, order=1, mode="nearest")
+
+
+def unit_noise(rng: Generator, noise: NoiseModel, shape: tuple[int, ...]) -> np.ndarray:
+    """Gaussian noise of variance 1 with the model's spectrum, over the last two axes."""
+    white = rng.standard_normal(shape, np.float32)
+    if noise.spectrum is None:
+        return white
+    power = spread_power(noise.power, fft.fftfreq(shape[-2]), fft.rfftfreq(shape[-1]))
+    response = np.sqrt(power / power.mean()).astype(np.float32)
+    return fft.irfft2(fft.rfft2(white) * response, shape[-2:])
+
+
+def noise_like(rng: Generator, noise: tuple[NoiseModel, ...], images: np.ndarray) -> np.ndarray:
+    """Another draw of the noise in (..., colours, y, x)."""
+    planes = [
+        np.sqrt(model.variance(plane), dtype=np.float32) * unit_noise(rng, model, plane.shape)
+        for model, plane in zip(noise, np.moveaxis(images, -3, 0), strict=True)
+    ]
+    return np.stack(planes, -3)

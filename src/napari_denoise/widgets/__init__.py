@@ -1,0 +1,1 @@
+"""The napari widgets: the only code that imports napari, Qt or magicgui."""

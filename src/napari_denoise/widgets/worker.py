@@ -1,0 +1,82 @@
+"""Work in napari's thread workers. No other file touches them."""
+
+import time
+import traceback
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any
+
+from napari.qt.threading import create_worker
+
+from napari_denoise.errors import DenoiseError
+from napari_denoise.work import Step, Work
+
+_INTERVAL = 0.1
+
+
+def _guarded(start: Callable[[], Work[Any]]) -> Generator[list[Step], None, Any]:
+    """Hand over the steps a few times a second."""
+    steps: list[Step] = []
+    last = 0.0
+    try:
+        with closing(start()) as work:
+            while True:
+                try:
+                    steps.append(next(work))
+                except StopIteration as end:
+                    yield steps
+                    return end.value
+                if steps[-1].has_written or time.monotonic() - last > _INTERVAL:
+                    yield steps
+                    steps, last = [], time.monotonic()
+    except DenoiseError:
+        raise
+    except Exception as error:
+        # A worker swallows a RuntimeError without a signal, and torch raises many.
+        traceback.print_exception(error)
+        raise DenoiseError(f"{type(error).__name__}: {error}") from error
+
+
+class Task:
+    """One piece of work at a time. After `cancel`, none of its callbacks is called again."""
+
+    def __init__(self) -> None:
+        self._worker: Any = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._worker is not None
+
+    def start(
+        self,
+        start: Callable[[], Work[Any]],
+        on_done: Callable[[Any], object],
+        on_error: Callable[[Exception], object],
+        on_steps: Callable[[list[Step]], object] = lambda steps: None,
+        on_warning: Callable[[str], object] = lambda message: None,
+    ) -> None:
+        self.cancel()
+
+        def while_current(callback: Callable[[Any], object], is_last: bool) -> Callable[[Any], None]:
+            def call(value: Any) -> None:
+                if self._worker is worker:
+                    self._worker = None if is_last else worker
+                    callback(value)
+
+            return call
+
+        callbacks = {
+            "yielded": while_current(lambda steps: steps and on_steps(steps), False),
+            "warned": while_current(lambda warning: on_warning(str(warning[0])), False),
+            "returned": while_current(on_done, True),
+            "errored": while_current(on_error, True),
+        }
+        worker = self._worker = create_worker(_guarded, start, _connect=callbacks, _start_thread=False)
+        # Quitting leaves the generator open, with its tasks queued and its arrays alive.
+        worker.finished.connect(worker._gen.close)
+        worker.start()
+
+    def cancel(self) -> None:
+        if self._worker is not None:
+            self._worker.quit()
+            self._worker = None
