@@ -55,7 +55,8 @@ class FFDNetModule(nn.Module):
         first.bias[:sub_images] = 0.5
         last.bias[:] = -0.5
 
-    def forward(self, noisy: Tensor, std: Tensor) -> Tensor:
+    def forward(self, noisy: Tensor, std: Tensor, correlation: Tensor) -> Tensor:
+        """FFDNet has no input for the correlation; it is here so that networks are alike."""
         level = F.avg_pool2d(std.mean(1, keepdim=True), 2)
         features = torch.cat([F.pixel_unshuffle(noisy, 2), level], 1)
         features = features.contiguous(memory_format=torch.channels_last)

@@ -51,6 +51,11 @@ def noise_map(images: Tensor, noise: Sequence[NoiseModel]) -> Tensor:
     return F.interpolate(torch.from_numpy(np.stack(std, 1, dtype=np.float32)), scale_factor=2)
 
 
+def correlation_hint(noise: Sequence[NoiseModel]) -> Tensor:
+    mean = np.mean([model.correlation for model in noise], 0).round(6)
+    return torch.tensor(mean, dtype=torch.float32).reshape(1, 2, 1, 1)
+
+
 def orient(images: Tensor, view: int, back: bool = False) -> Tensor:
     """One of the eight flips and transposes. Networks are not quite symmetric under them."""
     flips = [axis for axis, bit in ((-1, 1), (-2, 2)) if view & bit]
@@ -73,6 +78,7 @@ class Runner:
         self.device = choose_device(device)
         self.network = network if self.device.type == "cpu" else deepcopy(network).to(self.device)
         self.noise, self.reduced = noise, reduced
+        self.hint = correlation_hint(noise)
         self.views = (0, 7, 3, 4, 1, 6, 2, 5)[:views]
 
     @property
@@ -89,15 +95,16 @@ class Runner:
         images, std = images.reshape(shape), std.reshape(shape)
         result = torch.zeros_like(images)
         for done, view in enumerate(self.views, 1):
-            result += orient(self._forward(orient(images, view), orient(std, view)), view, True)
+            hint = self.hint.flip(1) if view & 4 else self.hint
+            result += orient(self._forward(orient(images, view), orient(std, view), hint), view, True)
             yield Step(done / len(self.views))
         result = result.reshape(count, colours, *images.shape[2:])[..., :height, :width]
         return (result / len(self.views)).numpy()
 
-    def _forward(self, images: Tensor, std: Tensor) -> Tensor:
+    def _forward(self, *inputs: Tensor) -> Tensor:
         try:
             with torch.inference_mode(), reduced_precision(self.device, self.reduced):
-                return self.network(images.to(self.device), std.to(self.device)).cpu()
+                return self.network(*(tensor.to(self.device) for tensor in inputs)).cpu()
         except NotImplementedError as error:
             if self.device.type == "cpu":
                 raise
@@ -105,7 +112,7 @@ class Runner:
             warnings.warn(message, stacklevel=1)
             self.device = torch.device("cpu")
             self.network = self.network.cpu()
-            return self._forward(images, std)
+            return self._forward(*inputs)
         except RuntimeError as error:
             # Only CUDA has an error type for this.
             if "out of memory" in str(error) or "allocate memory" in str(error):

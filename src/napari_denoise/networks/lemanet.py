@@ -60,7 +60,7 @@ class LEMANetModule(nn.Module):
         super().__init__()
         self.settings = {"channels": channels, "attention": attention}
         half, quarter, eighth = 48, 96, 128
-        self.shallow = _conv(9 * channels, half)
+        self.shallow = _conv(9 * channels + 2, half)
         self.encode_half = _stage(half, 2)
         self.to_quarter = nn.Conv2d(half, quarter, 2, stride=2, bias=False)
         self.encode_quarter = _stage(quarter, 1)
@@ -76,13 +76,15 @@ class LEMANetModule(nn.Module):
             None if attention == "none" else AttentionUnit(quarter, attention == "local")
         )
 
-    def forward(self, noisy: Tensor, std: Tensor) -> Tensor:
+    def forward(self, noisy: Tensor, std: Tensor, correlation: Tensor) -> Tensor:
+        """`correlation` is (batch, 2, 1, 1): of neighbours' noise, down and across."""
         unit = _wide_blur(std.square().mean(1, keepdim=True)).sqrt()
         coarse = _compress((noisy - _wide_blur(noisy)) / unit, 32)
         # On strong structure the coarse band has too few bits left for the noise.
         fine = _compress((noisy - blur(noisy)) / unit, 4)
         bands = [F.pixel_unshuffle(band, 2) for band in (0.5 * coarse, fine)]
-        inputs = torch.cat([*bands, F.avg_pool2d(std / unit, 2)], 1)
+        hint = (3 * correlation).expand(len(noisy), 2, *bands[0].shape[2:])
+        inputs = torch.cat([*bands, F.avg_pool2d(std / unit, 2), hint], 1)
 
         half = self.encode_half(self.shallow(inputs.contiguous(memory_format=torch.channels_last)))
         quarter = self.encode_quarter(self.to_quarter(half))

@@ -7,7 +7,13 @@ from numpy.random import Generator
 from PIL import Image
 from scipy import ndimage
 
-from napari_denoise.synthetic.corruption import Example, add_gaussian, corrupt, supposed_std
+from napari_denoise.synthetic.corruption import (
+    Example,
+    add_gaussian,
+    corrupt,
+    supposed_correlation,
+    supposed_std,
+)
 from napari_denoise.synthetic.scenes import log_uniform
 
 _BILINEAR = np.outer([1, 2, 1], [1, 2, 1]) / 4
@@ -38,11 +44,11 @@ def _jpeg(image: np.ndarray, quality: int) -> np.ndarray:
     return np.moveaxis(np.asarray(Image.open(file)), -1, 0) / 255
 
 
-def _through_camera(rng: Generator, clean: np.ndarray) -> Example:
+def _through_camera(rng: Generator, clean: np.ndarray, least_shot: float = 1e-4) -> Example:
     gamma = rng.choice([1, 2.2, 2.2, 2.2])
     toe = 0.06
     linear = (clean + toe) ** gamma
-    shot = log_uniform(rng, 1e-4, 3e-2)
+    shot = log_uniform(rng, least_shot, 3e-2)
     std = np.sqrt(shot * linear + (shot * log_uniform(rng, 0.2, 3)) ** 2)
     balance = np.array([rng.uniform(1, 1.7), 1, rng.uniform(1, 1.7)])[:, None, None]
     noise = _demosaic(rng, rng.standard_normal(clean.shape[1:])) * std * balance
@@ -64,7 +70,18 @@ def _through_camera(rng: Generator, clean: np.ndarray) -> Example:
         shift = np.linalg.lstsq(basis, (plane - truth).ravel(), rcond=1e-3)[0]
         target[colour] = truth + (basis @ shift).reshape(truth.shape)
     maps = [supposed_std(rng, *pair, 0.15) for pair in zip(noisy, target, strict=True)]
-    return Example(noisy, np.array(maps) * rng.lognormal(-0.1, 0.3) + 1e-4, target)
+    std = np.array(maps) * rng.lognormal(-0.1, 0.25) + 1e-4
+    return Example(noisy, std, supposed_correlation(rng, noisy - target), target)
+
+
+def one_camera_channel(rng: Generator, clean: np.ndarray) -> Example:
+    """A grey specimen as one colour of a colour camera sees it."""
+    clean = ndimage.gaussian_filter(clean, rng.uniform(0.6, 1.2)).clip(0, 1)
+    clean = log_uniform(rng, 0.01, 0.2) + log_uniform(rng, 0.15, 0.8) * clean
+    colour = _through_camera(rng, np.array([clean] * 3), least_shot=1e-3)
+    chosen = rng.integers(3)
+    noisy, std, target = colour.noisy[chosen], colour.std[chosen], colour.target[chosen]
+    return Example(noisy, std, supposed_correlation(rng, noisy - target), target)
 
 
 def corrupt_colour(rng: Generator, clean: np.ndarray) -> Example:
@@ -78,5 +95,6 @@ def corrupt_colour(rng: Generator, clean: np.ndarray) -> Example:
         return _through_camera(rng, clean * log_uniform(rng, 0.3, 1))
     examples = [corrupt(rng, plane) for plane in clean]
     levels = [np.mean(example.std) * rng.lognormal(0, 0.4) for example in examples]
-    scaled = np.array(examples) / np.reshape(levels, (3, 1, 1, 1))
-    return Example(*scaled.swapaxes(0, 1))
+    planes = np.array([(example.noisy, example.std, example.target) for example in examples])
+    noisy, std, target = (planes / np.reshape(levels, (3, 1, 1, 1))).swapaxes(0, 1)
+    return Example(noisy, std, np.mean([example.correlation for example in examples], 0), target)

@@ -14,11 +14,16 @@ from napari_denoise.synthetic.scenes import log_uniform, texture
 
 
 class Example(NamedTuple):
-    """Three arrays of one shape: the input, its supposed noise level, and the right answer."""
+    """An input, what an estimate would say of its noise, and the right answer."""
 
     noisy: np.ndarray
     std: np.ndarray
+    correlation: np.ndarray
+    """(2, 1, 1): down and across."""
     target: np.ndarray
+
+
+WHITE = np.zeros((2, 1, 1))
 
 
 def random_response(rng: Generator, size: int) -> tuple[np.ndarray, bool]:
@@ -26,11 +31,15 @@ def random_response(rng: Generator, size: int) -> tuple[np.ndarray, bool]:
     down, across = 2 * np.pi * fft.fftfreq(size)[:, None], 2 * np.pi * fft.rfftfreq(size)[None]
     if rng.random() < 0.4:
         down, across = across, down
-    kind = rng.choice(["blur", "tail", "resampled", "tomography"], p=[0.3, 0.2, 0.3, 0.2])
+    kind = rng.choice(["blur", "tail", "resampled", "tomography", "sharp"], p=[0.27, 0.22, 0.24, 0.24, 0.03])
     stretch = rng.lognormal(0, 0.15)
     radius = np.hypot(down * stretch, across / stretch)
     if kind == "blur":
-        return np.exp(-0.5 * (radius * log_uniform(rng, 0.3, 1.3)) ** 2), True
+        power = np.exp(-((radius * log_uniform(rng, 0.3, 1.2)) ** 2))
+        blotches = np.exp(-((radius * rng.uniform(1.2, 2.5)) ** 2))
+        return np.sqrt(power + (rng.random() < 0.4) * rng.uniform(0, 2.5) * blotches), True
+    if kind == "sharp":
+        return 1 + rng.uniform(0.1, 1) * (2 - np.cos(down) - np.cos(across)), True
     if kind == "tail":  # a detector too slow for its scanner
         smear = 1 + rng.uniform(0.02, 0.4) * np.cos(across), 1 + rng.uniform(0, 0.1) * np.cos(down)
         response = smear[0] * smear[1]
@@ -52,7 +61,7 @@ def filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:
 
 
 def _photons(rng: Generator, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    peak = log_uniform(rng, 3, 200) if rng.random() < 0.75 else log_uniform(rng, 0.5, 5000)
+    peak = log_uniform(rng, 4, 250) if rng.random() < 0.8 else log_uniform(rng, 0.5, 5000)
     mean = peak * (clean + log_uniform(rng, 0.001, 0.5))
     counts = rng.poisson(mean).astype(np.float32)
     excess = log_uniform(rng, 0.05, 1) if rng.random() < 0.5 else 0
@@ -64,7 +73,7 @@ def _photons(rng: Generator, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 
 
 def _additive(rng: Generator, clean: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sigma = log_uniform(rng, 0.01, 0.35) if rng.random() < 0.8 else log_uniform(rng, 5e-4, 0.03)
+    sigma = log_uniform(rng, 0.015, 0.3) if rng.random() < 0.8 else log_uniform(rng, 5e-4, 0.03)
     if rng.random() < 0.3:  # speckle on a logarithmic display, as in OCT and ultrasound
         looks = log_uniform(rng, 1, 8)
         noise = np.log(rng.gamma(looks, size=clean.shape) + 1e-6) - special.digamma(looks)
@@ -103,11 +112,22 @@ def supposed_std(rng: Generator, noisy: np.ndarray, target: np.ndarray, doubt: f
     used = count >= 16
     levels = np.bincount(bins, target.ravel())[used] / count[used]
     variance = np.bincount(bins, squares)[used] / count[used] / overall
-    slope = rng.normal(0.95, 0.2) if rng.random() < 0.9 else 0
+    slope = rng.normal(0.97, 0.15) if rng.random() < 0.93 else 0
     curve = np.maximum(variance, 0.003) ** (slope / 2) * np.sqrt(overall)
     smooth = ndimage.gaussian_filter(noisy, 1.0, mode="nearest", radius=2)
-    error = rng.lognormal(0, doubt if rng.random() < 0.9 else 0.6)
+    error = rng.lognormal(0, doubt if rng.random() < 0.85 else 0.4)
     return np.interp(smooth, levels, curve * error)
+
+
+def supposed_correlation(rng: Generator, noise: np.ndarray) -> np.ndarray:
+    """The correlation that an imperfect estimate would give. It takes weak ones for none."""
+    power = np.mean(noise**2) + 1e-20
+    down = np.mean(noise[..., 1:, :] * noise[..., :-1, :]) / power
+    across = np.mean(noise[..., 1:] * noise[..., :-1]) / power
+    found = np.reshape([down, across], (2, 1, 1)) * 0.95
+    if np.abs(found).max() < rng.uniform(0.04, 0.1) or rng.random() < 0.03:
+        return WHITE if rng.random() < 0.9 else WHITE + rng.uniform(0, 0.2)
+    return found * min(rng.normal(0.95, 0.12), 1.1) + rng.normal(0, 0.02, found.shape)
 
 
 def corrupt(rng: Generator, clean: np.ndarray) -> Example:
@@ -117,10 +137,11 @@ def corrupt(rng: Generator, clean: np.ndarray) -> Example:
     if rng.random() < 0.025:  # fine texture that an estimate took for noise
         grain = np.abs(ndimage.laplace(clean)).mean() * log_uniform(rng, 0.05, 0.5) + 1e-4
         noise = grain * rng.uniform(0, 0.3) * rng.standard_normal(clean.shape)
-        return Example(clean + noise, np.full(clean.shape, grain), clean)
+        claimed = WHITE + rng.choice([0, rng.uniform(0, 0.7)])
+        return Example(clean + noise, np.full(clean.shape, grain), claimed, clean)
 
-    response, is_blur = random_response(rng, size) if rng.random() < 0.5 else (None, False)
-    if is_blur and rng.random() < 0.75:
+    response, is_blur = random_response(rng, size) if rng.random() < 0.42 else (None, False)
+    if is_blur and rng.random() < 0.6:
         clean = ndimage.gaussian_filter(clean, rng.uniform(0.5, 1.1))
     if response is not None and not is_blur:  # in CT, air and bone stand far above the noise
         clean = clean * log_uniform(rng, 1, 6)
@@ -139,8 +160,8 @@ def corrupt(rng: Generator, clean: np.ndarray) -> Example:
     if source is _additive and rng.random() < 0.35:
         uneven = np.exp(rng.uniform(0.05, 0.3) * texture(rng, size, 25, 3))
         noise, std = noise * uneven, std * uneven
-    if rng.random() < 0.1:
-        stripes = rng.standard_normal((size, 1)) * np.median(std) * log_uniform(rng, 0.05, 0.7)
+    if rng.random() < 0.06:
+        stripes = rng.standard_normal((size, 1)) * np.median(std) * log_uniform(rng, 0.04, 0.35)
         noise = noise + (stripes if rng.random() < 0.6 else stripes.T)
     noisy = target + noise
 
@@ -154,7 +175,8 @@ def corrupt(rng: Generator, clean: np.ndarray) -> Example:
     if rng.random() < 0.3:
         step = np.quantile(std, 0.1) * log_uniform(rng, 0.2, 2)
         noisy = np.round(noisy / step) * step
-    return Example(noisy, supposed_std(rng, noisy, target, 0.15 if response is None else 0.3), target)
+    hint = supposed_correlation(rng, noisy - target)
+    return Example(noisy, supposed_std(rng, noisy, target, 0.05 + 0.3 * abs(hint.max())), hint, target)
 
 
 def add_gaussian(rng: Generator, clean: np.ndarray) -> Example:
@@ -164,4 +186,4 @@ def add_gaussian(rng: Generator, clean: np.ndarray) -> Example:
     if rng.random() < 0.1:
         brightness = ndimage.gaussian_filter(clean, 1.0, axes=(-2, -1))
         std *= np.sqrt(np.maximum(brightness, 0) + log_uniform(rng, 0.02, 1))
-    return Example(clean + std * rng.standard_normal(clean.shape, np.float32), std, clean)
+    return Example(clean + std * rng.standard_normal(clean.shape, np.float32), std, WHITE, clean)

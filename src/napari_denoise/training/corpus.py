@@ -78,7 +78,7 @@ class Corpus:
 
     def specimen(self, rng: Generator, size: int) -> np.ndarray:
         """A (size, size) patch of anything a scientist might image."""
-        kind = rng.choice(["micrograph", "scene", "photo", "blank"], p=[0.36, 0.41, 0.215, 0.015])
+        kind = rng.choice(["micrograph", "scene", "photo", "blank"], p=[0.37, 0.34, 0.28, 0.01])
         if kind == "blank":
             return np.full((size, size), rng.random(), np.float32)
         if kind == "scene":
@@ -89,9 +89,9 @@ class Corpus:
             patch = patch / (patch.max() + 0.1)
             return patch if rng.random() < 0.93 else 1 - patch
         patch = self.photo(rng, size)[0]
-        if rng.random() < 0.5:
+        if rng.random() < 0.4:
             patch = ndimage.gaussian_filter(patch, rng.uniform(0.4, 1.5))
-        return patch ** log_uniform(rng, 0.8, 3)
+        return patch ** log_uniform(rng, 0.8, 2.5)
 
     def colour_specimen(self, rng: Generator, size: int) -> np.ndarray:
         """A (3, size, size) patch: a photograph, a fluorescence merge, or a stained section."""

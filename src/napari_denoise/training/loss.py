@@ -10,7 +10,7 @@ from napari_denoise.synthetic.corruption import Example
 
 
 def to_batch(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
-    """Noisy images, noise maps and targets, each (batch, channels, y, x)."""
+    """The examples' fields, each (batch, channels, y, x)."""
     stacks = (np.array(arrays, np.float32) for arrays in zip(*examples, strict=True))
     return [
         torch.from_numpy(stack.reshape(len(stack), -1, *stack.shape[-2:])).to(device)

@@ -13,11 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
 from napari_denoise.networks.files import ARCHITECTURES, Network, read_model, save_network
 from napari_denoise.networks.trainer import Trainer, learning_rate
 from napari_denoise.runtime.device import choose_device
-from napari_denoise.synthetic.camera import corrupt_colour
+from napari_denoise.synthetic.camera import corrupt_colour, one_camera_channel
 from napari_denoise.synthetic.corruption import Example, add_gaussian, corrupt
 from napari_denoise.training.corpus import Corpus
 from napari_denoise.training.loss import log_error, to_batch
@@ -34,7 +35,8 @@ def _gaussian(corpus: Corpus, rng: Generator, size: int, channels: int) -> Examp
 def _blind(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
     if channels == 3:
         return corrupt_colour(rng, corpus.colour_specimen(rng, size))
-    return corrupt(rng, corpus.specimen(rng, size))
+    add_noise = one_camera_channel if rng.random() < 0.08 else corrupt
+    return add_noise(rng, corpus.specimen(rng, size))
 
 
 TASKS: dict[str, Callable[[Corpus, Generator, int, int], Example]] = {
@@ -89,14 +91,14 @@ def pretrain(options: argparse.Namespace) -> Iterator[tuple[int, float]]:
     for name, tensor in state.items():
         trainer.state[name].copy_(tensor)
 
-    def draw(corpus: Corpus, seed: list[int], count: int) -> list[torch.Tensor]:
+    def draw(corpus: Corpus, seed: list[int], count: int) -> list[Tensor]:
         rng, task = np.random.default_rng(seed), TASKS[options.task]
         return to_batch(
             [task(corpus, rng, options.patch, options.channels) for _ in range(count)], device
         )
 
-    def loss(noisy: torch.Tensor, std: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        return log_error(network(noisy, std), std, target)
+    def loss(noisy: Tensor, std: Tensor, correlation: Tensor, target: Tensor) -> Tensor:
+        return log_error(network(noisy, std, correlation), std, target)
 
     held_out = draw(Corpus(options.data, True, options.scenes), [0], 12 * options.batch)
     corpus = Corpus(options.data, False, options.scenes)
