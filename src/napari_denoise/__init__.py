@@ -2,12 +2,14 @@
 
 from importlib.metadata import version
 
-from napari_denoise.api import denoise, estimate_noise, train
+from napari_denoise.api import Result, denoise, estimate_noise, train
 from napari_denoise.contract import Denoiser
 from napari_denoise.engine.axes import guess_axes
 from napari_denoise.errors import DenoiseError
 from napari_denoise.methods import (
     BM3D,
+    DIP,
+    IDIP,
     METHODS,
     TV,
     Auto,
@@ -23,6 +25,8 @@ from napari_denoise.work import Step
 __version__ = version("napari-denoise")
 __all__ = [
     "BM3D",
+    "DIP",
+    "IDIP",
     "METHODS",
     "TV",
     "Auto",
@@ -33,6 +37,7 @@ __all__ = [
     "NLMeans",
     "NoiseModel",
     "ReferenceBM3D",
+    "Result",
     "Step",
     "Wavelet",
     "denoise",

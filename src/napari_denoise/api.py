@@ -1,6 +1,8 @@
 """The Python interface."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
     from napari_denoise.training.finetune import TrainedModel
 
 
+@dataclass(frozen=True)
+class Result:
+    image: np.ndarray
+    intermediates: dict[str, np.ndarray]
+    """Such as DIP's "snapshots" and IDIP's "samples": the image's shape behind one more axis."""
+    figures: dict[str, np.ndarray]
+    """Pictures of what a method learned."""
+    record: dict[str, Any]
+    """Method, parameters, noise models, seed and version, as JSON."""
+
+
 def denoise(
     image: Any,
     method: str | Denoiser = "auto",
@@ -33,7 +46,8 @@ def denoise(
     seed: int = 0,
     tile: int | None = None,
     progress: Callable[[Step], object] | None = None,
-) -> np.ndarray:
+    details: bool = False,
+) -> Any:
     """Denoise an image or a stack, plane by plane and channel by channel.
 
     Parameters
@@ -61,10 +75,12 @@ def denoise(
         Use tiles no larger than this, to save memory.
     progress
         Called with each `Step`. Raise an exception from it to cancel.
+    details
+        Give a `Result`, with the method's intermediate images and the record of the run.
 
     Returns
     -------
-    An array with the input's shape, in its units.
+    An array with the input's shape, in its units; or with `details`, a `Result`.
     """
     from napari_denoise.engine.job import Job
 
@@ -76,10 +92,18 @@ def denoise(
         device=device,
         seed=seed,
     )
-    return finish(Job(image, resolve(method), axes, settings, largest_tile=tile).run(), progress)
+    job = Job(image, resolve(method), axes, settings, largest_tile=tile, details=details)
+    result = finish(job.run(), progress)
+    if not details:
+        return result
+    if job.intermediates.note:
+        warnings.warn(job.intermediates.note, stacklevel=2)
+    return Result(result, job.intermediates.series, job.figures, job.record)
 
 
-def estimate_noise(image: Any, *, axes: str | None = None, channel: int | None = None) -> NoiseModel:
+def estimate_noise(
+    image: Any, *, axes: str | None = None, channel: int | None = None
+) -> NoiseModel:
     """Estimate the noise of one channel from the image alone.
 
     Without `axes`, every plane counts as the same channel. If the axes have channels or colours,

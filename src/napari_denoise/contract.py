@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from napari_denoise.errors import DenoiseError
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.work import Work
+
+SAMPLES, SPREAD = "samples", "spread"
+"""A kernel that lists SPREAD gets it from the engine: the standard deviation of its SAMPLES."""
+
+TileWork = Callable[[np.ndarray], Work[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -21,15 +27,19 @@ class Calibration:
     """Crops from all over the stack: (crops, colours, y, x), with 1 or 3 colours."""
     noise: tuple[NoiseModel, ...]
     """One model for each colour."""
+    scale: float
+    """One of these units, in the image's."""
     seed: int
     device: str
+    stop: Event
+    """Set when the user wants a fit to end early, with its best so far."""
 
 
 @dataclass(frozen=True)
 class Kernel:
     """A method made ready for one channel."""
 
-    run: Callable[[np.ndarray], Work[np.ndarray]]
+    run: TileWork
     """Denoises finite float32 (tiles, colours, y, x). MemoryError asks for smaller tiles."""
     margin: int
     """Pixels of context that a tile needs on each side."""
@@ -40,6 +50,14 @@ class Kernel:
     batch_pixels: int = 2**19
     record: dict[str, Any] = field(default_factory=dict)
     """What else it takes to repeat the result, such as the hash of the weights."""
+    learn: TileWork | None = None
+    """A long fit to the calibration's sample, run once first. Its tiles serve only for previews."""
+    learning_pixels: int = 0
+    """How many pixels `run` would denoise in the time that `learn` takes."""
+    intermediates: dict[str, int] = field(default_factory=dict)
+    """The name and length of each series that the steps of `run` will bring."""
+    figures: dict[str, np.ndarray] = field(default_factory=dict)
+    """Pictures of what was learned."""
 
 
 class Parameters(BaseModel):

@@ -12,6 +12,12 @@ contributions:
     - id: napari-denoise.ffdnet
       title: FFDNet
       python_name: napari_denoise.widgets.denoise:FFDNetWidget
+    - id: napari-denoise.idip
+      title: IDIP
+      python_name: napari_denoise.widgets.denoise:IDIPWidget
+    - id: napari-denoise.dip
+      title: DIP
+      python_name: napari_denoise.widgets.denoise:DIPWidget
     - id: napari-denoise.bm3d
       title: BM3D
       python_name: napari_denoise.widgets.denoise:BM3DWidget
@@ -43,6 +49,8 @@ contributions:
     - {command: napari-denoise.denoise, display_name: Denoise}
     - {command: napari-denoise.lemanet, display_name: LEMANet}
     - {command: napari-denoise.ffdnet, display_name: FFDNet}
+    - {command: napari-denoise.idip, display_name: IDIP}
+    - {command: napari-denoise.dip, display_name: DIP}
     - {command: napari-denoise.bm3d, display_name: BM3D}
     - {command: napari-denoise.bm3d_reference, display_name: BM3D (reference)}
     - {command: napari-denoise.nl_means, display_name: Non-local means}
@@ -62,6 +70,8 @@ contributions:
     napari-denoise.methods:
       - command: napari-denoise.lemanet
       - command: napari-denoise.ffdnet
+      - command: napari-denoise.idip
+      - command: napari-denoise.dip
       - command: napari-denoise.bm3d
       - command: napari-denoise.bm3d_reference
       - command: napari-denoise.nl_means

@@ -57,7 +57,10 @@ def filaments() -> list[LayerData]:
 
 def z_stack() -> list[LayerData]:
     rng = np.random.default_rng(5)
-    channels = (("mitochondria", scenes.tubules, 25, "magenta"), ("actin", scenes.filaments, 15, "green"))
+    channels = (
+        ("mitochondria", scenes.tubules, 25, "magenta"),
+        ("actin", scenes.filaments, 15, "green"),
+    )
     return [
         _layer(
             name,
@@ -76,7 +79,9 @@ def movie() -> list[LayerData]:
     rng = np.random.default_rng(2)
     membranes = scenes.through_optics(scenes.membranes(rng, 256), 1.3)
     tracks = rng.uniform(0, 256, (80, 2)) + rng.normal(0, 1.2, (40, 80, 2)).cumsum(0)
-    vesicles = [ndimage.gaussian_filter(scenes.splat(at, np.full(80, 300), 256), 1.4) for at in tracks]
+    vesicles = [
+        ndimage.gaussian_filter(scenes.splat(at, np.full(80, 300), 256), 1.4) for at in tracks
+    ]
     bleaching = np.exp(-np.arange(40) / 80)[:, None, None]
     photons = 1 + bleaching * (12 * membranes + np.array(vesicles))
     return [_layer("vesicles", _camera(rng, photons), "tyx", 0.5)]

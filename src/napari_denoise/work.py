@@ -19,6 +19,8 @@ class Step:
     """The latest point of each curve that shows how a fit is going."""
     preview: np.ndarray | None = None
     """The estimate so far. It is the receiver's to keep."""
+    intermediates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Named series of images, each with one more leading axis than the result."""
 
 
 Work = Generator[Step, None, T]
@@ -35,17 +37,47 @@ def finish(work: Work[T], watch: Callable[[Step], object] | None = None) -> T:
             watch(step)
 
 
-def part(work: Work[T], start: float, stop: float) -> Work[T]:
-    """The work, reporting as the stretch from `start` to `stop` of something larger."""
+def relayed(work: Work[T], change: Callable[[Step], Step]) -> Work[T]:
+    """The work, with each step changed on its way out."""
     try:
         while True:
             try:
                 step = next(work)
             except StopIteration as end:
                 return end.value
-            yield replace(step, fraction=start + (stop - start) * step.fraction)
+            yield change(step)
     finally:
         work.close()
+
+
+def part(work: Work[T], start: float, stop: float) -> Work[T]:
+    """The work, reporting as the stretch from `start` to `stop` of something larger."""
+    return relayed(
+        work, lambda step: replace(step, fraction=start + (stop - start) * step.fraction)
+    )
+
+
+def quietly(work: Work[T], fraction: float = 0) -> Work[T]:
+    """The work, as a means to something else: its steps are only chances to cancel."""
+    return relayed(work, lambda step: Step(fraction))
+
+
+def converted(
+    work: Work[np.ndarray], convert: Callable[[np.ndarray], np.ndarray]
+) -> Work[np.ndarray]:
+    """The work, with its result, previews and intermediates all passed through `convert`."""
+
+    def change(step: Step) -> Step:
+        return replace(
+            step,
+            preview=None if step.preview is None else convert(step.preview),
+            intermediates={
+                name: np.array([convert(image) for image in series])
+                for name, series in step.intermediates.items()
+            },
+        )
+
+    return convert((yield from relayed(work, change)))
 
 
 def at_once(result: T) -> Work[T]:

@@ -35,12 +35,9 @@ def execute(options: argparse.Namespace) -> int:
         name for name, value in os.environ.items() if value
     }
     if has_display and not options.output:
-        import napari
+        from napari_denoise.widgets.demo import run_demo
 
-        from napari_denoise.widgets.demo import open_demo
-
-        open_demo(napari.Viewer())
-        napari.run()
+        run_demo()
         return 0
 
     from napari_denoise.io.files import write_image

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from tqdm import tqdm
 
-from napari_denoise.contract import Parameters
+from napari_denoise.contract import Denoiser, Parameters
 from napari_denoise.engine.axes import MEANINGS, check_axes, guess_axes
 from napari_denoise.errors import DenoiseError
 from napari_denoise.io.image import Image
@@ -22,11 +22,14 @@ def flag(name: str) -> str:
 def add_flags(parser: Any, *models: type[Parameters], skip: tuple[str, ...] = ()) -> None:
     """One flag for each field. Values stay text until the model validates them."""
     for name in dict.fromkeys(n for model in models for n in model.model_fields if n not in skip):
-        fields = [(model, model.model_fields[name]) for model in models if name in model.model_fields]
+        fields = [
+            (model, model.model_fields[name]) for model in models if name in model.model_fields
+        ]
         notes = []
         for model, field in fields:
             owner = f"{getattr(model, 'name', '')}: " if len(models) > 1 else ""
-            default = "" if field.default in (None, False) else f" Default: {field.default}."
+            shown = field.default.name if isinstance(field.default, Denoiser) else field.default
+            default = "" if shown is None or shown is False else f" Default: {shown}."
             notes.append(f"{owner}{field.description}{default}".replace("%", "%%"))
         kind = fields[0][1].annotation
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": " ".join(notes)}
@@ -63,7 +66,9 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
     if not output.exists():
         return
     if any(path.exists() and output.samefile(path) for path in inputs):
-        raise DenoiseError(f"{output} is an input, and is never overwritten. Choose another output.")
+        raise DenoiseError(
+            f"{output} is an input, and is never overwritten. Choose another output."
+        )
     if not overwrite:
         raise DenoiseError(f"{output} exists already. Choose another name, or add --overwrite.")
 

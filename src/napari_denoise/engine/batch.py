@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_denoise.contract import Kernel
+from napari_denoise.contract import TileWork
 from napari_denoise.engine.defects import fill_missing, flat_areas, mend_hot_pixels
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.noise.stripes import stripe_pattern
-from napari_denoise.work import Work
+from napari_denoise.work import Work, converted
 
 _CELL = 8
 _BIAS_SCALE = 24
@@ -18,7 +18,7 @@ _BIAS_SCALE = 24
 
 @dataclass(frozen=True)
 class BatchDenoiser:
-    kernel: Kernel
+    run: TileWork
     noise: tuple[NoiseModel, ...]
     """In the kernel's units."""
     offset: float
@@ -39,17 +39,22 @@ class BatchDenoiser:
                 for plane in planes:
                     plane -= stripe_pattern(plane, model.row_std, model.column_std)
 
-        result = yield from self.kernel.run(noisy)
-        np.copyto(result, noisy, where=untouched)
-        # Only the change goes back into the image's units, so none of its precision is lost.
-        change = result - given + _wide_mean(noisy - result)
-        change[untouched] = 0
-        return tiles + change.astype(tiles.dtype, copy=False) * self.scale
+        def restore(result: np.ndarray) -> np.ndarray:
+            removed = noisy - result
+            removed[untouched] = 0
+            # Only the change goes back into the image's units, so none of its precision is lost.
+            change = result - given + _wide_mean(removed)
+            change[untouched] = 0
+            return tiles + change.astype(tiles.dtype, copy=False) * self.scale
+
+        return converted(self.run(noisy), restore)
 
 
 def _wide_mean(images: np.ndarray) -> np.ndarray:
     height, width = images.shape[-2:]
-    padded = np.pad(images, ((0, 0), (0, 0), (0, -height % _CELL), (0, -width % _CELL)), "symmetric")
+    padded = np.pad(
+        images, ((0, 0), (0, 0), (0, -height % _CELL), (0, -width % _CELL)), "symmetric"
+    )
     rows = padded.reshape(*images.shape[:2], -1, _CELL, padded.shape[-1]).sum(3)
     cells = sum(rows[..., column::_CELL] for column in range(_CELL)) / _CELL**2
     smooth = ndimage.gaussian_filter(cells, _BIAS_SCALE / _CELL, axes=(-2, -1))

@@ -60,7 +60,9 @@ def flat_areas(planes: np.ndarray) -> np.ndarray | None:
         mask[is_blank] = True
     corners = planes[:, ::_CELL, ::_CELL]
     # Sparse probes rule out nearly every plane at little cost.
-    probes = (corners[:, 1:, 1:] == corners[:, :-1, :-1]) & (corners[:, 1:, :-1] == corners[:, :-1, 1:])
+    probes = (corners[:, 1:, 1:] == corners[:, :-1, :-1]) & (
+        corners[:, 1:, :-1] == corners[:, :-1, 1:]
+    )
     probes = probes[:, 1:, 1:] & probes[:, :-1, :-1] & probes[:, 1:, :-1] & probes[:, :-1, 1:]
     for number in np.flatnonzero(probes.any((1, 2)) & ~is_blank):
         plane = planes[number]

@@ -46,6 +46,11 @@ class Stack:
         plane = int(np.ravel_multi_index(sequence, self._sizes("TZI"))) if sequence else 0
         return tuple(at for at, axis in pairs if axis == "C"), plane
 
+    def plane_origin(self, plane: int) -> tuple[int, ...]:
+        """The index of a plane's first pixel."""
+        corner = self._index(self.channels[0], plane, (slice(0, 1), slice(0, 1)))
+        return tuple(at if isinstance(at, int) else 0 for at in corner)
+
     def _index(self, channel: Channel, plane: int, window: Window) -> tuple[int | slice, ...]:
         position, sequence = iter(channel.position), []
         for size in reversed(self._sizes("TZI")):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import gcd
+from threading import Event
 
 import numpy as np
 
@@ -38,11 +39,11 @@ class Survey:
         # Kernels work in float32, where fainter noise is lost in the rounding.
         return offset, scale if scale > 2e-7 * values.std() else 0
 
-    def calibration(self, settings: Settings) -> Calibration:
+    def calibration(self, settings: Settings, stop: Event | None = None) -> Calibration:
         offset, scale = self.units()
         sample = fill_missing(((self.sample - offset) / scale).astype(np.float32))
         noise = tuple(_with_floor(model.rescaled(offset, scale)) for model in self.noise)
-        return Calibration(sample, noise, settings.seed, settings.device)
+        return Calibration(sample, noise, scale, settings.seed, settings.device, stop or Event())
 
 
 def _with_floor(noise: NoiseModel) -> NoiseModel:
@@ -63,10 +64,9 @@ def scattered_crops(stack: Stack, side: int) -> Iterator[tuple[int, Window]]:
     height, width = stack.plane_shape
     rows, columns = -(-height // side), -(-width // side)
     height, width = height // rows, width // columns
-    planes = list(_scattered(stack.plane_count))
     windows = list(_scattered(rows * columns))
     for turn in range(len(windows)):
-        for number, plane in enumerate(planes):
+        for number, plane in enumerate(_scattered(stack.plane_count)):
             row, column = divmod(windows[(turn + number) % len(windows)], columns)
             top, left = row * height, column * width
             yield plane, (slice(top, top + height), slice(left, left + width))

@@ -49,4 +49,6 @@ def _spans(length: int, largest: int, margin: int, alignment: int) -> list[tuple
 def plan_tiles(shape: tuple[int, int], largest: int, margin: int, alignment: int) -> list[Tile]:
     """Tiles of nearly equal size, each starting at a multiple of `alignment`."""
     rows, columns = (_spans(side, largest, margin, alignment) for side in shape)
-    return [Tile((row[0], column[0]), (row[1], column[1])) for row, column in product(rows, columns)]
+    return [
+        Tile((row[0], column[0]), (row[1], column[1])) for row, column in product(rows, columns)
+    ]

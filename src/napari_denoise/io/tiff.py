@@ -41,7 +41,9 @@ def read_tiff(path: Path) -> list[Image]:
         images = [_read_series(file, number) for number in range(len(file.series))]
     # A stack written a plane at a time reads as one series for each.
     first = images[0]
-    alike = all((i.data.shape, i.data.dtype) == (first.data.shape, first.data.dtype) for i in images)
+    alike = all(
+        (i.data.shape, i.data.dtype) == (first.data.shape, first.data.dtype) for i in images
+    )
     if len(images) > 1 and alike and not first.is_ome and first.axes in ("YX", "YXS"):
         return [Image(np.array([each.data for each in images]), "?" + first.axes, first.spacing)]
     return images

@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 
 from napari_denoise.contract import Kernel
-from napari_denoise.methods.gaussian import StableNoise, equivalent_white_std
+from napari_denoise.methods.gaussian import Stabilised, equivalent_white_std
 from napari_denoise.runtime.threads import in_parallel
 from napari_denoise.work import Work
 
 
 def planewise_kernel(
     denoise: Callable[[np.ndarray, float], np.ndarray],
-    noise: StableNoise,
+    channel: Stabilised,
     margin: int,
     alignment: int = 1,
 ) -> Kernel:
     """`denoise(plane, sigma)` on all cores, in tiles small enough to cancel between."""
-    levels = equivalent_white_std(noise.power)
+    levels = equivalent_white_std(channel.power)
 
     def run(tiles: np.ndarray) -> Work[np.ndarray]:
         tasks = [

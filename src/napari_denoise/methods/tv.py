@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from napari_denoise.contract import Kernel
-from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise
+from napari_denoise.methods.gaussian import GaussianDenoiser, Stabilised
 from napari_denoise.methods.planewise import planewise_kernel
 
 
@@ -20,11 +20,11 @@ class TV(GaussianDenoiser):
     weight: float = Field(0.8, ge=0.01, le=10, description="In noise stds. More is flatter.")
     iterations: int = Field(40, ge=2, le=300, description="More come closer to the minimum.")
 
-    def stable_kernel(self, noise: StableNoise) -> Kernel:
+    def stable_kernel(self, channel: Stabilised) -> Kernel:
         from skimage.restoration import denoise_tv_chambolle
 
         def denoise(plane: np.ndarray, sigma: float) -> np.ndarray:
             # No tolerance: stopping early would stop each tile at a different point.
             return denoise_tv_chambolle(plane, self.weight * sigma, 0, self.iterations)
 
-        return planewise_kernel(denoise, noise, margin=16)
+        return planewise_kernel(denoise, channel, margin=16)

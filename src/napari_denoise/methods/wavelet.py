@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from napari_denoise.contract import Kernel
-from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise
+from napari_denoise.methods.gaussian import GaussianDenoiser, Stabilised
 from napari_denoise.methods.planewise import planewise_kernel
 
 _LEVELS = 3
@@ -20,7 +20,7 @@ class Wavelet(GaussianDenoiser):
 
     threshold: float = Field(2.8, ge=0.1, le=10, description="In noise stds. More is smoother.")
 
-    def stable_kernel(self, noise: StableNoise) -> Kernel:
+    def stable_kernel(self, channel: Stabilised) -> Kernel:
         from skimage.restoration import denoise_wavelet
 
         def shifted(plane: np.ndarray, sigma: float, down: int, across: int) -> np.ndarray:
@@ -36,4 +36,4 @@ class Wavelet(GaussianDenoiser):
             shifts = [(shift, 3 * shift % _PERIOD) for shift in range(_PERIOD)]
             return np.mean([shifted(plane, sigma, *shift) for shift in shifts], 0)
 
-        return planewise_kernel(denoise, noise, margin=_SUPPORT, alignment=_PERIOD)
+        return planewise_kernel(denoise, channel, margin=_SUPPORT, alignment=_PERIOD)

@@ -51,9 +51,20 @@ def noise_map(images: Tensor, noise: Sequence[NoiseModel]) -> Tensor:
     return F.interpolate(torch.from_numpy(np.stack(std, 1, dtype=np.float32)), scale_factor=2)
 
 
-def correlation_hint(noise: Sequence[NoiseModel]) -> Tensor:
-    mean = np.mean([model.correlation for model in noise], 0).round(6)
-    return torch.tensor(mean, dtype=torch.float32).reshape(1, 2, 1, 1)
+def network_inputs(noisy: np.ndarray, noise: Sequence[NoiseModel]) -> list[Tensor]:
+    """The images (count, colours, y, x), their noise maps and their noise correlations."""
+    images = torch.from_numpy(np.ascontiguousarray(noisy, np.float32))
+    correlation = torch.tensor(np.mean([model.correlation for model in noise], 0).round(6)).float()
+    return [
+        images,
+        noise_map(images, noise),
+        correlation.reshape(1, 2, 1, 1).expand(len(images), -1, 1, 1),
+    ]
+
+
+def pad_to_multiple(images: np.ndarray, multiple: int, least: int = 0) -> np.ndarray:
+    missing = [(0, max(-side % multiple, least - side)) for side in images.shape[-2:]]
+    return np.pad(images, [(0, 0)] * (images.ndim - 2) + missing, "reflect")
 
 
 def orient(images: Tensor, view: int, back: bool = False) -> Tensor:
@@ -75,10 +86,11 @@ class Runner:
         reduced: bool,
         views: int = 1,
     ) -> None:
+        if network.settings["channels"] not in (1, len(noise)):
+            raise DenoiseError("These weights are for RGB images, and this image is grey.")
         self.device = choose_device(device)
         self.network = network if self.device.type == "cpu" else deepcopy(network).to(self.device)
         self.noise, self.reduced = noise, reduced
-        self.hint = correlation_hint(noise)
         self.views = (0, 7, 3, 4, 1, 6, 2, 5)[:views]
 
     @property
@@ -87,16 +99,17 @@ class Runner:
 
     def __call__(self, tiles: np.ndarray) -> Work[np.ndarray]:
         count, colours, height, width = tiles.shape
-        missing = [(0, -side % self.network.alignment) for side in (height, width)]
-        images = torch.from_numpy(np.pad(tiles, [(0, 0), (0, 0), *missing], "reflect"))
-        std = noise_map(images, self.noise)
+        padded = pad_to_multiple(tiles, self.network.alignment)
+        images, std, correlation = network_inputs(padded, self.noise)
         # A grey network takes the colours one by one.
         shape = (-1, self.network.settings["channels"], *images.shape[2:])
         images, std = images.reshape(shape), std.reshape(shape)
         result = torch.zeros_like(images)
         for done, view in enumerate(self.views, 1):
-            hint = self.hint.flip(1) if view & 4 else self.hint
-            result += orient(self._forward(orient(images, view), orient(std, view), hint), view, True)
+            hint = correlation[:1].flip(1) if view & 4 else correlation[:1]
+            result += orient(
+                self._forward(orient(images, view), orient(std, view), hint), view, True
+            )
             yield Step(done / len(self.views))
         result = result.reshape(count, colours, *images.shape[2:])[..., :height, :width]
         return (result / len(self.views)).numpy()

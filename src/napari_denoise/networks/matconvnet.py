@@ -23,7 +23,9 @@ def fetch(colours: int) -> Path:
     """Download the grey or the colour file once, check its SHA-256, and keep it in the cache."""
     name, digest = FILES[colours]
     try:
-        return Path(pooch.retrieve(REPOSITORY + name, digest, name, pooch.os_cache("napari-denoise")))
+        return Path(
+            pooch.retrieve(REPOSITORY + name, digest, name, pooch.os_cache("napari-denoise"))
+        )
     except (OSError, ValueError) as error:
         raise DenoiseError(
             f"Cannot fetch {REPOSITORY + name} ({error}). Give the path of a local copy as "

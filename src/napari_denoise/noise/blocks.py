@@ -35,7 +35,9 @@ class Blocks:
         # Blocks beside padding are partly padding.
         beside_flat = _neighbour_sum(flat, BLOCK // stride) + _neighbour_sum(flat, 1) > 0
         usable = np.isfinite(mean) & ~(flat | beside_flat)
-        if (usable & ~saturated).sum() > 0.05 * usable.sum():  # two-level images are all "saturated"
+        if (
+            usable & ~saturated
+        ).sum() > 0.05 * usable.sum():  # two-level images are all "saturated"
             usable &= ~saturated
         coefficients = (pixels[usable] - mean[usable][:, None]) @ np.kron(DCT, DCT).T
         return cls(usable, mean[usable], coefficients**2, stride)

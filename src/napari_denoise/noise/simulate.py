@@ -13,20 +13,21 @@ def spread_power(power: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.
     return ndimage.map_coordinates(power, grid, order=1, mode="nearest")
 
 
-def unit_noise(rng: Generator, noise: NoiseModel, shape: tuple[int, ...]) -> np.ndarray:
-    """Gaussian noise of variance 1 with the model's spectrum, over the last two axes."""
+def coloured_noise(rng: Generator, power: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Gaussian noise with these 8x8 DCT variances, over the last two axes."""
     white = rng.standard_normal(shape, np.float32)
-    if noise.spectrum is None:
-        return white
-    power = spread_power(noise.power, fft.fftfreq(shape[-2]), fft.rfftfreq(shape[-1]))
-    response = np.sqrt(power / power.mean()).astype(np.float32)
+    if not np.ptp(power):
+        return white * np.float32(np.sqrt(power.mean()))
+    spread = spread_power(power, fft.fftfreq(shape[-2]), fft.rfftfreq(shape[-1]))
+    response = np.sqrt(spread * power.mean() / spread.mean()).astype(np.float32)
     return fft.irfft2(fft.rfft2(white) * response, shape[-2:])
 
 
 def noise_like(rng: Generator, noise: tuple[NoiseModel, ...], images: np.ndarray) -> np.ndarray:
     """Another draw of the noise in (..., colours, y, x)."""
     planes = [
-        np.sqrt(model.variance(plane), dtype=np.float32) * unit_noise(rng, model, plane.shape)
+        np.sqrt(model.variance(plane), dtype=np.float32)
+        * coloured_noise(rng, model.power, plane.shape)
         for model, plane in zip(noise, np.moveaxis(images, -3, 0), strict=True)
     ]
     return np.stack(planes, -3)

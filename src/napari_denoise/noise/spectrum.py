@@ -14,7 +14,11 @@ _STEEPEST = 1.3
 
 
 def _log_fit(
-    power: np.ndarray, band: np.ndarray, down: np.ndarray, across: np.ndarray, limits: tuple[float, float]
+    power: np.ndarray,
+    band: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    limits: tuple[float, float],
 ) -> np.ndarray:
     """Fit `exp(a - b down - c across)` in a band, and give it at every frequency."""
     # Straight edges leak along the axes.

@@ -52,6 +52,12 @@ class Stabiliser:
             return image / self._uniform_std
         return np.interp(image, self._intensity, self._stable).astype(image.dtype)
 
+    def forward_clean(self, denoised: np.ndarray) -> np.ndarray:
+        """The exact opposite of `inverse`, for an image that has no noise."""
+        if self._uniform_std:
+            return self.forward(denoised)
+        return np.interp(denoised, self._intensity, self._expected).astype(denoised.dtype)
+
     def inverse(self, denoised: np.ndarray) -> np.ndarray:
         if self._uniform_std:
             return denoised * self._uniform_std

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
-from napari_denoise.work import Step, Work
+from napari_denoise.work import Step, Work, finish
 
 T = TypeVar("T")
 
@@ -38,3 +38,8 @@ def in_parallel(tasks: Sequence[Callable[[], T]]) -> Work[list[T]]:
     finally:
         for future in futures:
             future.cancel()
+
+
+def map_in_parallel(tasks: Sequence[Callable[[], T]]) -> list[T]:
+    """For tasks too brief to need progress."""
+    return [tasks[0]()] if len(tasks) == 1 else finish(in_parallel(tasks))

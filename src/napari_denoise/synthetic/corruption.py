@@ -31,7 +31,9 @@ def random_response(rng: Generator, size: int) -> tuple[np.ndarray, bool]:
     down, across = 2 * np.pi * fft.fftfreq(size)[:, None], 2 * np.pi * fft.rfftfreq(size)[None]
     if rng.random() < 0.4:
         down, across = across, down
-    kind = rng.choice(["blur", "tail", "resampled", "tomography", "sharp"], p=[0.27, 0.22, 0.24, 0.24, 0.03])
+    kind = rng.choice(
+        ["blur", "tail", "resampled", "tomography", "sharp"], p=[0.27, 0.22, 0.24, 0.24, 0.03]
+    )
     stretch = rng.lognormal(0, 0.15)
     radius = np.hypot(down * stretch, across / stretch)
     if kind == "blur":
@@ -176,7 +178,9 @@ def corrupt(rng: Generator, clean: np.ndarray) -> Example:
         step = np.quantile(std, 0.1) * log_uniform(rng, 0.2, 2)
         noisy = np.round(noisy / step) * step
     hint = supposed_correlation(rng, noisy - target)
-    return Example(noisy, supposed_std(rng, noisy, target, 0.05 + 0.3 * abs(hint.max())), hint, target)
+    return Example(
+        noisy, supposed_std(rng, noisy, target, 0.05 + 0.3 * abs(hint.max())), hint, target
+    )
 
 
 def add_gaussian(rng: Generator, clean: np.ndarray) -> Example:

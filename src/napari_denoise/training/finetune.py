@@ -18,11 +18,10 @@ from torch import Tensor
 from napari_denoise.errors import DenoiseError
 from napari_denoise.methods.lemanet import LEMANet
 from napari_denoise.networks.files import Network, save_network
-from napari_denoise.networks.inference import load, noise_map
+from napari_denoise.networks.inference import load, network_inputs
 from napari_denoise.networks.lemanet import LEMANetModule, blur
-from napari_denoise.networks.recorruption import recorrupt
-from napari_denoise.networks.trainer import Trainer
-from napari_denoise.noise.simulate import noise_like
+from napari_denoise.networks.recorruption import recorrupted
+from napari_denoise.networks.trainer import Trainer, follow, relative_error
 from napari_denoise.runtime.device import choose_device, reduced_precision
 from napari_denoise.training.options import TrainingOptions
 from napari_denoise.training.patches import PATCH, Cell, gather_cells
@@ -66,13 +65,14 @@ def _window(cell: Cell, top: int, left: int, height: int, width: int) -> Cell:
     return Cell(cell.noisy[area], clean, cell.noise, cell.offset, cell.scale)
 
 
-def _examples(rng: Generator, cell: Cell) -> tuple[Tensor, ...]:
-    """Inputs, noise maps and targets, each (1 or 2, colours, y, x)."""
-    noisy = torch.from_numpy(cell.noisy[None].copy())
-    std = noise_map(noisy, cell.noise)
-    if cell.clean is not None:
-        return noisy, std, torch.from_numpy(cell.clean[None].copy())
-    return recorrupt(noisy, std, torch.from_numpy(noise_like(rng, cell.noise, cell.noisy[None])))
+def _examples(rng: Generator, cell: Cell) -> list[Tensor]:
+    """The network's inputs, then its targets."""
+    if cell.clean is None:
+        return recorrupted(rng, cell.noisy[None], cell.noise)
+    return [
+        *network_inputs(cell.noisy[None], cell.noise),
+        torch.from_numpy(cell.clean[None].copy()),
+    ]
 
 
 def _random_batch(rng: Generator, cells: list[Cell], device: torch.device) -> list[Tensor]:
@@ -82,7 +82,9 @@ def _random_batch(rng: Generator, cells: list[Cell], device: torch.device) -> li
         top, left = (int(rng.integers(side - PATCH + 1)) for side in cell.noisy.shape[1:])
         # No transposes: the noise may be correlated along rows only.
         flips = [axis for axis in (2, 3) if rng.random() < 0.5]
-        patches.append([t.flip(flips) for t in _examples(rng, _window(cell, top, left, PATCH, PATCH))])
+        patches.append(
+            [t.flip(flips) for t in _examples(rng, _window(cell, top, left, PATCH, PATCH))]
+        )
     return [torch.cat(tensors).to(device) for tensors in zip(*patches, strict=True)]
 
 
@@ -98,14 +100,14 @@ class _Judge:
         ]
         self.examples = [_examples(rng, cell) for cell in self.cells]
 
-    def _apply(self, network: Network, noisy: Tensor, std: Tensor) -> Tensor:
+    def _apply(self, network: Network, *inputs: Tensor) -> Tensor:
         with torch.no_grad(), reduced_precision(self.device):
-            return network(noisy.to(self.device), std.to(self.device)).cpu()
+            return network(*(tensor.to(self.device) for tensor in inputs)).cpu()
 
     def errors(self, network: Network) -> Work[np.ndarray]:
         blocks = []
-        for noisy, std, target in self.examples:
-            blocks.append(_block_means((self._apply(network, noisy, std) - target).square()))
+        for *inputs, target in self.examples:
+            blocks.append(_block_means((self._apply(network, *inputs) - target).square()))
             yield Step(0)
         return np.concatenate(blocks)
 
@@ -117,7 +119,7 @@ class _Judge:
             hidden = torch.zeros_like(noisy, dtype=torch.bool)
             hidden[..., 2::4, 2::4] = True
             masked = torch.where(hidden, (4 * blur(noisy) - noisy) / 3, noisy)
-            result = self._apply(network, masked, noise_map(masked, cell.noise))
+            result = self._apply(network, *network_inputs(masked.numpy(), cell.noise))
             blocks.append(_block_means((result - noisy).square() * hidden))
             yield Step(0)
         return np.concatenate(blocks)
@@ -125,8 +127,8 @@ class _Judge:
     def preview(self, network: Network) -> np.ndarray:
         """A held-out cell beside its denoised self, in the image's units."""
         cell = self.cells[0]
-        noisy = torch.from_numpy(cell.noisy[None].copy())
-        pair = torch.cat([noisy, self._apply(network, noisy, noise_map(noisy, cell.noise))], 3)
+        inputs = network_inputs(cell.noisy[None], cell.noise)
+        pair = torch.cat([inputs[0], self._apply(network, *inputs)], 3)
         return pair[0].numpy() * cell.scale + cell.offset
 
 
@@ -160,8 +162,8 @@ def finetune(
     first_errors = best_errors = yield from judge.errors(start)
     mode = "self-supervised" if clean is None else "pairs"
 
-    def loss(inputs: Tensor, std: Tensor, target: Tensor) -> Tensor:
-        return ((network(inputs, std) - target).square().mean((1, 2, 3)) / std.square().mean((1, 2, 3))).mean()
+    def loss(inputs: Tensor, std: Tensor, correlation: Tensor, target: Tensor) -> Tensor:
+        return relative_error(network(inputs, std, correlation), std, target).mean()
 
     fraction, rng = 0.0, np.random.default_rng(options.seed)
     # Judging costs about a third of a step for each patch's worth of pixels.
@@ -169,9 +171,7 @@ def finetune(
     while fraction < 1:
         rate = _RATE[mode] * min(1, (trainer.steps_taken + 1) / 10)
         trainer.step(partial(loss, *_random_batch(rng, cells, device)), rate)
-        with torch.no_grad():
-            for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
-                mean.lerp_(weight, max(0.02, 2 / (trainer.steps_taken + 1)))
+        follow(average, network, max(0.02, 2 / (trainer.steps_taken + 1)))
         fraction = options.fraction_done(trainer.steps_taken, time.monotonic() - began)
         fraction = 1 if stop and stop.is_set() else fraction
         yield Step(fraction)

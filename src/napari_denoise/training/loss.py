@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_denoise.networks.trainer import relative_error
 from napari_denoise.synthetic.corruption import Example
 
 
@@ -24,5 +25,4 @@ def log_error(result: Tensor, std: Tensor, target: Tensor) -> Tensor:
     Like PSNR, this weighs faint and strong noise alike. The floor stops flat patches, whose
     error can approach zero, from taking over.
     """
-    error = (result - target).square().mean((1, 2, 3)) / std.square().mean((1, 2, 3))
-    return (error + 0.04).log().mean()
+    return (relative_error(result, std, target) + 0.04).log().mean()

@@ -93,6 +93,8 @@ def _match_exposure(noisy: np.ndarray, clean: np.ndarray) -> None:
             for images in (clean, noisy)
         )
         if not np.ptp(x) or np.corrcoef(x, y)[0, 1] < 0.5:
-            raise DenoiseError("A clean image does not show what its noisy one does. Check the pairs.")
+            raise DenoiseError(
+                "A clean image does not show what its noisy one does. Check the pairs."
+            )
         gain, offset = np.polyfit(x - x.mean(), y, 1)
         clean[:, colour] = gain * (clean[:, colour] - x.mean()) + offset

@@ -1,6 +1,6 @@
 """The demo's window."""
 
-from napari import Viewer
+from napari import Viewer, run
 
 from napari_denoise.samples import z_stack
 from napari_denoise.widgets.denoise import DenoiseWidget
@@ -15,3 +15,8 @@ def open_demo(viewer: Viewer) -> DenoiseWidget:
     _, panel = viewer.window.add_plugin_dock_widget("napari-denoise", "Denoise")
     panel.run()
     return panel
+
+
+def run_demo() -> None:
+    open_demo(Viewer())
+    run()

@@ -1,6 +1,7 @@
 """The Denoise panel, and one panel for each method."""
 
 from functools import partial
+from threading import Event
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from magicgui.widgets import ComboBox, LineEdit
@@ -18,6 +19,7 @@ from napari_denoise.widgets.form import Form, narrow, text_label
 from napari_denoise.widgets.layers import (
     METADATA_KEY,
     current_index,
+    detail_layers,
     full_resolution,
     known_axes,
     overlay,
@@ -97,7 +99,9 @@ class DenoiseWidget(Panel):
 
         self.noise.value = "estimating"
         self.inspection.start(
-            partial(_inspect, full_resolution(layer), self.axes.value, known_axes(self.viewer, layer)),
+            partial(
+                _inspect, full_resolution(layer), self.axes.value, known_axes(self.viewer, layer)
+            ),
             show,
             lambda error: setattr(self.noise, "value", str(error)),
         )
@@ -110,11 +114,13 @@ class DenoiseWidget(Panel):
         data, axes = full_resolution(source), self.axes.value
         known, first = known_axes(self.viewer, source), current_index(self.viewer, source)
         jobs: list[Job] = []
+        stop = self.stop_requested = Event()
 
         def work() -> Work["Job"]:
             from napari_denoise.engine.job import Job
 
-            jobs.append(Job(data, method, axes or guess_axes(data, known), settings, first))
+            letters = axes or guess_axes(data, known)
+            jobs.append(Job(data, method, letters, settings, first=first, details=True, stop=stop))
             yield from jobs[0].run()
             return jobs[0]
 
@@ -138,11 +144,15 @@ class DenoiseWidget(Panel):
         self.viewer.add_layer(self._result)
 
     def _finish(self, job: "Job") -> str:
-        assert self._result is not None
-        self._result.metadata[METADATA_KEY] = job.record
+        source, result = self._source, self._result
+        assert source is not None and result is not None
+        result.metadata[METADATA_KEY] = job.record
+        for layer in detail_layers(source, result.name, job):
+            self.viewer.add_layer(layer)
+        self.viewer.layers.selection.active = result
         self._source = self._result = None
         self._jobs = []
-        return ""
+        return " ".join(job.findings())
 
     def discard(self) -> None:
         source, result = self._source, self._result
@@ -167,6 +177,8 @@ def _widget_for(name: str) -> type[DenoiseWidget]:
 
 LEMANetWidget = _widget_for("lemanet")
 FFDNetWidget = _widget_for("ffdnet")
+IDIPWidget = _widget_for("idip")
+DIPWidget = _widget_for("dip")
 BM3DWidget = _widget_for("bm3d")
 ReferenceBM3DWidget = _widget_for("bm3d-reference")
 NLMeansWidget = _widget_for("nl-means")

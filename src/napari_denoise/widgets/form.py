@@ -42,7 +42,12 @@ def _control(field: FieldInfo) -> Any:
     if Path in get_args(kind):
         return FileEdit(value=default, filter="*.safetensors *.mat")
     if kind is int:
-        limits = {key: getattr(rule, key, None) for rule in field.metadata for key in ("ge", "le") if hasattr(rule, key)}
+        limits = {
+            key: getattr(rule, key, None)
+            for rule in field.metadata
+            for key in ("ge", "le")
+            if hasattr(rule, key)
+        }
         return SpinBox(min=limits["ge"], max=limits["le"], value=default)
     # A spin box would round small floats to zero, and has no way to say None.
     line = LineEdit(value="" if default is None else str(default))

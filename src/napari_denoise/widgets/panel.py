@@ -19,7 +19,13 @@ from napari_denoise.work import Step, Work
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 10
+        else f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+    )
 
 
 class Panel(Container):
@@ -48,7 +54,9 @@ class Panel(Container):
         self.native_parent_changed.connect(self._on_parent_changed)
         self.native.destroyed.connect(self.task.cancel)
 
-    def lay_out(self, rows: list[Widget], folded: list[Widget], below: tuple[Widget, ...] = ()) -> None:
+    def lay_out(
+        self, rows: list[Widget], folded: list[Widget], below: tuple[Widget, ...] = ()
+    ) -> None:
         buttons = [self.run_button, self.stop_button, self.cancel_button]
         groups = [
             Container(widgets=rows),

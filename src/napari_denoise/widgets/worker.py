@@ -57,7 +57,9 @@ class Task:
     ) -> None:
         self.cancel()
 
-        def while_current(callback: Callable[[Any], object], is_last: bool) -> Callable[[Any], None]:
+        def while_current(
+            callback: Callable[[Any], object], is_last: bool
+        ) -> Callable[[Any], None]:
             def call(value: Any) -> None:
                 if self._worker is worker:
                     self._worker = None if is_last else worker
@@ -71,7 +73,9 @@ class Task:
             "returned": while_current(on_done, True),
             "errored": while_current(on_error, True),
         }
-        worker = self._worker = create_worker(_guarded, start, _connect=callbacks, _start_thread=False)
+        worker = self._worker = create_worker(
+            _guarded, start, _connect=callbacks, _start_thread=False
+        )
         # Quitting leaves the generator open, with its tasks queued and its arrays alive.
         worker.finished.connect(worker._gen.close)
         worker.start()

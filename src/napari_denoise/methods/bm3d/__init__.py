@@ -1,12 +1,13 @@
 """BM3D, written from the papers."""
 
 from functools import partial
+from math import lcm
 from typing import Literal
 
 from pydantic import Field
 
 from napari_denoise.contract import Kernel
-from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise
+from napari_denoise.methods.gaussian import GaussianDenoiser, Stabilised
 
 
 class BM3D(GaussianDenoiser):
@@ -24,9 +25,9 @@ class BM3D(GaussianDenoiser):
         "normal", description="'fast' filters fewer and smaller groups, for about 0.1 dB."
     )
 
-    def stable_kernel(self, noise: StableNoise) -> Kernel:
+    def stable_kernel(self, channel: Stabilised) -> Kernel:
         from napari_denoise.methods.bm3d.stages import PROFILES, bm3d
 
         stages = PROFILES[self.profile]
-        alignment = stages[0].step * stages[1].step
-        return Kernel(partial(bm3d, power=noise.power, stages=stages), 32, alignment)
+        alignment = lcm(*(stage.step for stage in stages))
+        return Kernel(partial(bm3d, power=channel.power, stages=stages), 32, alignment)

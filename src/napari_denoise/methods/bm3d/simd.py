@@ -66,7 +66,9 @@ def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
 def _join(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         lanes = range(2 * parts[0].type.count)
-        parts = [_shuffle(builder, a, lanes, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [
+            _shuffle(builder, a, lanes, b) for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
     return parts[0]
 
 

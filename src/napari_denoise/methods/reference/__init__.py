@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_denoise.contract import Kernel
 from napari_denoise.errors import DenoiseError
-from napari_denoise.methods.gaussian import GaussianDenoiser, StableNoise, signal_range
+from napari_denoise.methods.gaussian import GaussianDenoiser, Stabilised, signal_range
 from napari_denoise.work import Step, Work
 
 
@@ -22,7 +22,7 @@ class ReferenceBM3D(GaussianDenoiser):
     name = "bm3d-reference"
     title = "BM3D (reference)"
 
-    def stable_kernel(self, noise: StableNoise) -> Kernel:
+    def stable_kernel(self, channel: Stabilised) -> Kernel:
         try:
             import_module("bm3d")
         except (ImportError, OSError) as error:
@@ -30,8 +30,8 @@ class ReferenceBM3D(GaussianDenoiser):
                 f"The bm3d package cannot be loaded ({error}). Install the extra "
                 "'napari-denoise[reference]', or use the method 'bm3d', which needs nothing."
             ) from error
-        low, high = signal_range(noise.sample[:, 0])
-        run = partial(_in_own_process, power=noise.power, low=low, span=max(high - low, 4))
+        low, high = signal_range(channel.sample[:, 0])
+        run = partial(_in_own_process, power=channel.power, low=low, span=max(high - low, 4))
         return Kernel(run, margin=48, alignment=3)
 
 

@@ -1,0 +1,128 @@
+"""IDIP's samples from a shipped network, adapted once to the whole stack."""
+
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from napari_denoise.contract import Calibration
+from napari_denoise.methods.idip import IDIP
+from napari_denoise.methods.lemanet import LEMANet
+from napari_denoise.networks.inference import Runner, load, network_inputs, pad_to_multiple
+from napari_denoise.networks.lemanet import LEMANetModule
+from napari_denoise.networks.recorruption import recorrupted
+from napari_denoise.networks.trainer import Trainer, learning_rate, relative_error
+from napari_denoise.noise.simulate import noise_like
+from napari_denoise.work import Step, Work, quietly
+
+_PATCH = 64
+_PREVIEW_EVERY = 30
+RATE, BLEND, TW = 1e-4, 0.2, 1
+
+
+class _Branches(nn.Module):
+    """A last layer for each sample. The batch holds the samples' images one after another."""
+
+    def __init__(self, layer: nn.Module, count: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(deepcopy(layer) for _ in range(count))
+
+    def forward(self, features: Tensor) -> Tensor:
+        shares = zip(self.layers, features.chunk(len(self.layers)), strict=True)
+        return torch.cat([layer(share) for layer, share in shares])
+
+
+def _flipped(images: np.ndarray, sample: int) -> np.ndarray:
+    """Each sample sees the image its own way up. This is its own inverse."""
+    return np.flip(images, [axis for axis, bit in ((-1, 1), (-2, 2)) if sample & bit])
+
+
+class PretrainedStart:
+    """The samples share all of LEMANet but its last layer, and so run as one batch."""
+
+    def __init__(self, method: IDIP, calibration: Calibration) -> None:
+        self._method, self._calibration = method, calibration
+        self._count, self._iterations = method.kept_samples, method.iterations or 150
+        shipped, digest = load(LEMANet().weights_file(calibration.noise), LEMANetModule)
+        network = deepcopy(shipped)
+        network.reconstruct = _Branches(network.reconstruct, self._count)  # type: ignore[assignment]
+        self._runner = Runner(network, calibration.noise, calibration.device, reduced=True)
+        self.record = {"weights_sha256": digest}
+        self.batch_pixels = self._runner.batch_pixels // self._count
+        self.learning_pixels = 6 * _PATCH**2 * self._iterations
+
+    def _outputs(self, noisy: np.ndarray) -> Work[np.ndarray]:
+        padded = pad_to_multiple(noisy, LEMANetModule.alignment)
+        views = np.concatenate([_flipped(padded, sample) for sample in range(self._count)])
+        results = np.split((yield from quietly(self._runner(views))), self._count)
+        outputs = np.array([_flipped(result, sample) for sample, result in enumerate(results)])
+        return outputs[..., : noisy.shape[2], : noisy.shape[3]]
+
+    def samples(self, noisy: np.ndarray, mixed: np.ndarray) -> Work[np.ndarray]:
+        """A little of each sample's target goes in directly: no network learns self-similarity."""
+        outputs = yield from self._outputs(noisy)
+        return outputs + BLEND * (mixed - outputs)
+
+    def _batch(
+        self, rng: np.random.Generator, noisy: np.ndarray, mixed: np.ndarray
+    ) -> list[Tensor]:
+        """For each sample, its target with new noise, and two recorruptions of the noisy image.
+
+        A network that is given the image cannot be fitted to it directly, as it would copy it.
+        """
+        noise = self._calibration.noise
+        patches = []
+        for sample in [*range(self._count)] * 2:
+            crop = rng.integers(len(noisy))
+            top, left = (rng.integers(side - _PATCH + 1) for side in noisy.shape[2:])
+            source = noisy if len(patches) >= self._count else mixed[sample]
+            patches.append(
+                _flipped(source[crop, :, top : top + _PATCH, left : left + _PATCH], sample)
+            )
+        clean, given = np.split(np.array(patches), 2)
+        tensors = [
+            *network_inputs(clean + noise_like(rng, noise, clean), noise),
+            torch.from_numpy(clean),
+        ]
+        if self._method.targets == "noisy+mixed":
+            pairs = zip(tensors, recorrupted(rng, given, noise), strict=True)
+            tensors = [
+                torch.cat([a[:, None], b.unflatten(0, (-1, 2))], 1).flatten(0, 1) for a, b in pairs
+            ]
+        return [tensor.to(self._runner.device) for tensor in tensors]
+
+    def adapt(self, mixed: np.ndarray, shown: np.ndarray) -> Work[np.ndarray]:
+        """Fit to the calibration's sample and its `mixed` targets, with previews of `shown`."""
+        calibration, network = self._calibration, self._runner.network
+        if min(calibration.sample.shape[2:]) < _PATCH // 2:
+            return shown  # too little to learn from
+        noisy, mixed = (
+            pad_to_multiple(images, 1, _PATCH) for images in (calibration.sample, mixed)
+        )
+        rng, trainer = np.random.default_rng(calibration.seed), Trainer(network, momentum=0.9)
+
+        def loss(inputs: Tensor, std: Tensor, correlation: Tensor, target: Tensor) -> Tensor:
+            result = network(inputs, std, correlation)
+            # Less the error of doing nothing, which takes the targets' own noise out of the curve.
+            e = (relative_error(result, std, target) - relative_error(inputs, std, target)).reshape(
+                self._count, -1
+            )
+            return (e[:, 0] * TW + e[:, 1:].sum(1)).mean() / 3
+
+        preview = shown
+        for done in range(1, self._iterations + 1):
+            if calibration.stop.is_set():
+                break
+            rate = learning_rate(RATE, done - 1, self._iterations)
+            value = trainer.step(partial(loss, *self._batch(rng, noisy, mixed)), rate)
+            is_fresh = done % _PREVIEW_EVERY == 1
+            if is_fresh:
+                preview = (yield from self._outputs(shown)).mean(0)
+            yield Step(
+                done / self._iterations,
+                losses={"loss": value},
+                preview=preview if is_fresh else None,
+            )
+        return preview

@@ -1,0 +1,122 @@
+"""Fitting skip networks on random input to one image."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from scipy import ndimage
+from torch import Tensor
+
+from napari_denoise.networks.inference import pad_to_multiple
+from napari_denoise.networks.skip import SkipNetwork
+from napari_denoise.networks.trainer import Trainer
+from napari_denoise.work import Step, Work
+
+CHECK_EVERY = 10
+_INPUTS = 16
+
+
+@contextmanager
+def seeded(rng: Generator) -> Iterator[None]:
+    """Seed the initialisation of a network, and leave the caller's torch seed alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**31)))
+        yield
+
+
+class ImageFit:
+    """One network for each of the targets (copies, colours, y, x), whose noise is about 1."""
+
+    def __init__(
+        self,
+        rng: Generator,
+        targets: np.ndarray,
+        device: torch.device,
+        width: int,
+        jitter: float,
+        smoothing: float,
+        weight_decay: float,
+    ) -> None:
+        self._rng, self._shape = rng, targets.shape
+        self._jitter, self._smoothing = jitter, smoothing
+        padded = pad_to_multiple(targets, SkipNetwork.alignment, least=2 * SkipNetwork.alignment)
+        copies, colours, height, columns = padded.shape
+        self._targets = torch.from_numpy(padded.astype(np.float32)).flatten(0, 1)[None].to(device)
+        self._mean = self._targets.mean((2, 3), keepdim=True)
+        self._std = self._targets.std((2, 3), keepdim=True) + 1e-3
+        with seeded(rng):
+            self._network = SkipNetwork(_INPUTS, colours, copies, width).to(device)
+        self._trainer = Trainer(self._network, weight_decay, momentum=0.8)
+        # The input, and a bank of jitter: slicing it anew is far cheaper than drawing anew.
+        shape = (3, height // 2, columns // 2, copies * _INPUTS)
+        random = torch.from_numpy(rng.standard_normal(shape, np.float32)).to(device)
+        self._input, self._bank = random[:1], random[1:].ravel()
+        self._average = torch.zeros_like(self._targets)
+
+    @property
+    def images(self) -> np.ndarray:
+        """The running average of the outputs."""
+        copies, colours, height, width = self._shape
+        images = self._average[..., :height, :width].reshape(copies, colours, height, width)
+        return images.cpu().numpy().copy()
+
+    def step(self) -> float:
+        return self._trainer.step(self._loss, rate=5e-3)
+
+    def _loss(self) -> Tensor:
+        start = int(self._rng.integers(self._input.numel()))
+        jitter = self._bank[start : start + self._input.numel()].view_as(self._input)
+        shaken = torch.add(self._input, jitter, alpha=self._jitter).permute(0, 3, 1, 2)
+        output = self._network(shaken) * self._std + self._mean
+        self._average.lerp_(output.detach(), max(0.02, 4 / (self._trainer.steps_taken + 4)))
+        loss = (output - self._targets).square().mean()
+        if self._smoothing:
+            down, across = output.diff(dim=2)[..., 1:], output.diff(dim=3)[..., 1:, :]
+            loss = loss + self._smoothing * (down.square() + across.square() + 0.01).sqrt().mean()
+        return loss
+
+
+def within_noise(estimates: np.ndarray, noisy: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """Give back what a fit has missed wherever it is further from the data than noise can be."""
+    residual = noisy - estimates
+    found = ndimage.uniform_filter(residual**2, 7, axes=(-2, -1))
+    allowed = (1.5 * power.mean((1, 2), keepdims=True)).astype(np.float32)
+    return noisy - residual * allowed / np.maximum(found, allowed)
+
+
+def fit_until_worse(
+    fit: ImageFit,
+    finished: Callable[[np.ndarray], np.ndarray],
+    criterion: Callable[[np.ndarray], float],
+    iterations: int,
+    patience: int,
+    stop: Event,
+) -> Work[np.ndarray]:
+    """The `finished` images at the lowest criterion. Each preview is their mean at that time."""
+    best, best_score, best_at = finished(fit.images), np.inf, 0
+    for done in range(1, iterations + 1):
+        loss = fit.step()
+        is_last = done == iterations or stop.is_set()
+        if done % CHECK_EVERY and not is_last:
+            yield Step(done / iterations)
+            continue
+        images = finished(fit.images)
+        score = criterion(images)
+        if score < best_score:
+            best, best_score, best_at = images, score, done
+        losses = {"loss": loss, "stopping criterion": score}
+        yield Step(done / iterations, losses=losses, preview=images.mean(0, keepdims=True))
+        if is_last or done - best_at >= patience:
+            break
+    return best
+
+
+def is_too_late(stop: Event) -> bool:
+    """Whether the user stopped before this tile's fit began. Its best so far is then the input."""
+    if stop.is_set():
+        warnings.warn("Stopped early: what had not been fitted yet is left noisy.", stacklevel=1)
+    return stop.is_set()

@@ -1,0 +1,95 @@
+"""What every method in the table must do."""
+
+import json
+
+import numpy as np
+import pytest
+from images import blurred, cells, pair, poisson, rms, spots, white
+
+import napari_denoise as nd
+
+BRIEF = {
+    "dip": {"iterations": 150},
+    "idip": {"iterations": 4, "samples": 4},
+}
+FITTED_FROM_RANDOM = {"dip"}
+
+
+@pytest.fixture(params=nd.METHODS)
+def method(request):
+    if request.param == "bm3d-reference":
+        pytest.importorskip("bm3d")
+    return nd.METHODS[request.param](**BRIEF.get(request.param, {}))
+
+
+def test_removes_noise_and_leaves_the_input_alone(method):
+    noisy, truth = pair()
+    noisy = np.asfortranarray(noisy.astype(np.float32))[::-1]
+    noisy.flags.writeable = False
+    result = nd.denoise(noisy, method, details=True)
+    assert result.image.dtype == np.float32
+    assert rms(result.image - truth[::-1]) < 5.5
+    assert json.loads(json.dumps(result.record))["method"] == method.name
+
+
+def test_follows_gain_and_offset(method):
+    noisy = np.rint(pair((64, 64))[0]).clip(0, 255)
+    expected = nd.denoise(noisy.astype(np.uint8), method)
+    tolerance = 2 if method.name in FITTED_FROM_RANDOM else 0.1
+    for gain, offset, dtype in [(16, -1000, ">i2"), (1e-8, 1e-6, np.float64)]:
+        result = nd.denoise((gain * noisy + offset).astype(dtype), method)
+        assert rms((result - offset) / gain - expected) < tolerance
+
+
+@pytest.mark.parametrize("shape", [(7, 9), (1, 200), (1, 1, 37, 41)])
+def test_tiny_and_odd_shapes(method, shape):
+    result = nd.denoise(100 + white(shape), method)
+    assert result.shape == shape
+    assert result.mean() == pytest.approx(100, abs=0.5)
+
+
+def test_rgb(method):
+    truth = np.dstack([60 + 120 * cells((64, 64), seed) for seed in range(3)])
+    assert rms(nd.denoise(truth + 10 * white(truth.shape), method) - truth) < 7
+
+
+def test_correlated_noise(method):
+    truth = 60 + 120 * cells((128, 128))
+    assert rms(nd.denoise(truth + 15 * blurred(truth.shape), method) - truth) < 12
+
+
+def test_low_counts_keep_their_mean(method):
+    noisy = poisson(0.5 + 1.5 * cells())
+    result = nd.denoise(noisy, method)
+    assert result.mean() == pytest.approx(noisy.mean(), rel=0.01)
+    checkerboard = (-1) ** np.indices(noisy.shape).sum(0)
+    assert abs((result * checkerboard).mean()) < 0.01
+
+
+def test_nearly_clean_image_hardly_changes(method):
+    image = 30_000 * cells() + 3 * white((96, 96))
+    assert rms(nd.denoise(image, method) - image) < 30
+
+
+def test_tiles_agree_with_the_whole(method):
+    if method.name in FITTED_FROM_RANDOM:
+        pytest.skip("each tile has its own random start")
+    shape = (64, 400)
+    truth = np.linspace(50, 150, 400) + 60 * spots(shape, [(30, x) for x in range(0, 400, 32)])
+    noisy = truth + 10 * white(shape)
+    assert rms(nd.denoise(noisy, method, tile=288) - nd.denoise(noisy, method)) < 1
+
+
+def test_progress_rises_to_one(method):
+    steps = []
+    nd.denoise(white((2, 32, 32)), method, axes="ZYX", progress=steps.append)
+    fractions = [step.fraction for step in steps]
+    assert (np.diff(fractions) > -1e-9).all()
+    assert fractions[-1] == pytest.approx(1)
+
+
+def test_parameters_are_described_and_checked(method):
+    assert all(field.description for field in type(method).model_fields.values())
+    assert type(method)(**method.model_dump(mode="json")) == method
+    with pytest.raises(nd.DenoiseError, match="no_such"):
+        type(method)(no_such=1)

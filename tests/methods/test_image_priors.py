@@ -1,0 +1,97 @@
+from threading import Event
+
+import numpy as np
+import pytest
+from images import pair, rms, white
+
+import napari_denoise as nd
+from napari_denoise.engine import intermediates
+from napari_denoise.engine.job import Job
+from napari_denoise.engine.settings import Settings
+from napari_denoise.methods.idip.mixer import Mixer
+from napari_denoise.work import finish
+
+
+def test_dip_stops_near_its_best_without_the_truth():
+    noisy, truth = pair((64, 64), sigma=25)
+    job = Job(noisy, nd.DIP(iterations=3000, smoothing=0), None, Settings(sigma=25), details=True)
+    errors = []
+    finish(job.run(), lambda step: step.losses and errors.append(rms(job.result - truth)))
+    assert len(errors) < 100
+    assert rms(job.result - truth) < 1.1 * min(errors)
+    snapshots = job.intermediates.series["snapshots"]
+    assert snapshots.shape == (12, 64, 64)
+    assert rms(snapshots[0] - truth) == pytest.approx(errors[0], rel=1e-3)
+    assert rms(snapshots[-1] - truth) == pytest.approx(errors[-1], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "method", [nd.DIP(iterations=10), nd.IDIP(iterations=3), nd.IDIP(start="random", iterations=10)]
+)
+def test_the_seed_decides_the_result(method):
+    noisy, _ = pair((64, 64))
+    first, again, other = (nd.denoise(noisy, method, seed=s, device="cpu") for s in (1, 1, 2))
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_stopping_dip_keeps_the_fit_and_leaves_later_planes_as_they_were():
+    noisy, truth = pair((64, 64))
+    stack, stop = np.array([noisy, noisy]), Event()
+    job = Job(stack, nd.DIP(), "TYX", Settings(), stop=stop)
+    checks = []
+
+    def stop_at_tenth_check(step):
+        checks.extend(step.losses.values())
+        if len(checks) >= 20:
+            stop.set()
+
+    with pytest.warns(UserWarning, match="left noisy"):
+        result = finish(job.run(), stop_at_tenth_check)
+    assert rms(result[0] - truth) < 7
+    assert rms(result[1] - noisy) < 0.5
+    assert job.record["stopped_early"]
+
+
+def test_mixer_takes_the_given_share_with_a_new_mask_for_each_sample():
+    mixed = Mixer(np.random.default_rng(0), 3, 0.25)(
+        np.ones((1, 1, 64, 96)), np.zeros((1, 1, 64, 96))
+    )
+    assert mixed.mean((1, 2, 3, 4)).tolist() == [0.25] * 3
+    assert (mixed[0] * mixed[1]).mean() == pytest.approx(0.25**2, abs=0.02)
+
+
+def test_idip_is_the_mean_of_half_its_samples_and_gives_its_priors():
+    noisy, _ = pair()
+    method = nd.IDIP(samples=6, iterations=3, internal="tv", external=nd.Wavelet(), extras=True)
+    result = nd.denoise(noisy, method, details=True)
+    series = result.intermediates
+    assert series["samples"].shape == (3, 96, 96)
+    np.testing.assert_allclose(series["samples"].mean(0), result.image, atol=1e-3)
+    np.testing.assert_allclose(series["spread"][0], series["samples"].std(0), atol=1e-3)
+    np.testing.assert_allclose(series["internal prior"][0], nd.denoise(noisy, "tv"), atol=1e-3)
+    np.testing.assert_allclose(series["external prior"][0], nd.denoise(noisy, "wavelet"), atol=1e-3)
+
+
+def test_unet_fusion_reaches_the_mean_of_the_samples():
+    method = nd.IDIP(start="random", iterations=30, fusion="unet")
+    result = nd.denoise(pair((64, 64))[0], method, details=True)
+    samples = result.intermediates["samples"]
+    assert rms(result.image - samples.mean(0)) < 0.3 * rms(samples - samples.mean(0))
+
+
+def test_a_stack_is_adapted_to_once():
+    steps = []
+    nd.denoise(white((6, 64, 64)), nd.IDIP(iterations=5), axes="ZYX", progress=steps.append)
+    assert sum(bool(step.losses) for step in steps) == 5
+
+
+def test_samples_of_a_large_stack_are_kept_for_one_plane(monkeypatch):
+    monkeypatch.setattr(intermediates, "MOST_BYTES", 100_000)
+    stack = white((8, 48, 48)).astype("f4")
+    with pytest.warns(UserWarning, match=r"plane at \(0, 0, 0\) only"):
+        result = nd.denoise(stack, nd.IDIP(iterations=1), axes="ZYX", details=True)
+    assert result.intermediates["samples"].shape == (4, 1, 48, 48)
+    np.testing.assert_allclose(
+        result.intermediates["samples"].mean(0)[0], result.image[0], atol=1e-4
+    )
