@@ -8,8 +8,10 @@ from napari_denoise.engine.axes import guess_axes
 from napari_denoise.errors import DenoiseError
 from napari_denoise.methods import (
     BM3D,
+    BPFA,
     DIP,
     IDIP,
+    KSVD,
     METHODS,
     TV,
     Auto,
@@ -25,8 +27,10 @@ from napari_denoise.work import Step
 __version__ = version("napari-denoise")
 __all__ = [
     "BM3D",
+    "BPFA",
     "DIP",
     "IDIP",
+    "KSVD",
     "METHODS",
     "TV",
     "Auto",

@@ -24,6 +24,12 @@ contributions:
     - id: napari-denoise.bm3d_reference
       title: BM3D (reference)
       python_name: napari_denoise.widgets.denoise:ReferenceBM3DWidget
+    - id: napari-denoise.bpfa
+      title: BPFA
+      python_name: napari_denoise.widgets.denoise:BPFAWidget
+    - id: napari-denoise.ksvd
+      title: K-SVD
+      python_name: napari_denoise.widgets.denoise:KSVDWidget
     - id: napari-denoise.nl_means
       title: Non-local means
       python_name: napari_denoise.widgets.denoise:NLMeansWidget
@@ -53,6 +59,8 @@ contributions:
     - {command: napari-denoise.dip, display_name: DIP}
     - {command: napari-denoise.bm3d, display_name: BM3D}
     - {command: napari-denoise.bm3d_reference, display_name: BM3D (reference)}
+    - {command: napari-denoise.bpfa, display_name: BPFA}
+    - {command: napari-denoise.ksvd, display_name: K-SVD}
     - {command: napari-denoise.nl_means, display_name: Non-local means}
     - {command: napari-denoise.tv, display_name: Total variation}
     - {command: napari-denoise.wavelet, display_name: Wavelet}
@@ -74,6 +82,8 @@ contributions:
       - command: napari-denoise.dip
       - command: napari-denoise.bm3d
       - command: napari-denoise.bm3d_reference
+      - command: napari-denoise.bpfa
+      - command: napari-denoise.ksvd
       - command: napari-denoise.nl_means
       - command: napari-denoise.tv
       - command: napari-denoise.wavelet

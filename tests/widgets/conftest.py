@@ -4,7 +4,7 @@ from qtpy.QtCore import QThreadPool
 
 @pytest.fixture
 def viewer(make_napari_viewer, qtbot):
-    yield make_napari_viewer(block_plugin_discovery=False)
+    yield make_napari_viewer()
     qtbot.waitUntil(lambda: not QThreadPool.globalInstance().activeThreadCount(), timeout=60_000)
     qtbot.wait(20)
 

@@ -9,7 +9,7 @@ def test_training_can_be_watched_stopped_and_used(viewer, open_panel, qtbot, tmp
     panel = open_panel("Train on my data")
     panel.clean.value = viewer.add_image(truth)
     panel.output.value = tmp_path / "mine.safetensors"
-    panel.options.controls["minutes"].value = "100"
+    panel.form.controls["minutes"].value = "100"
     panel.run()
     qtbot.waitUntil(lambda: any(len(c) >= 2 for c in panel.plot.curves.values()), timeout=120_000)
     assert viewer.layers["training preview"].data.shape == (96, 192)

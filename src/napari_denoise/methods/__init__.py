@@ -4,6 +4,7 @@ from napari_denoise.contract import Denoiser
 from napari_denoise.errors import DenoiseError
 from napari_denoise.methods.auto import Auto
 from napari_denoise.methods.bm3d import BM3D
+from napari_denoise.methods.dictionary import BPFA, KSVD
 from napari_denoise.methods.dip import DIP
 from napari_denoise.methods.ffdnet import FFDNet
 from napari_denoise.methods.idip import IDIP
@@ -15,7 +16,20 @@ from napari_denoise.methods.wavelet import Wavelet
 
 METHODS: dict[str, type[Denoiser]] = {
     method.name: method
-    for method in (Auto, LEMANet, FFDNet, IDIP, DIP, BM3D, ReferenceBM3D, NLMeans, TV, Wavelet)
+    for method in (
+        Auto,
+        LEMANet,
+        FFDNet,
+        IDIP,
+        DIP,
+        BM3D,
+        ReferenceBM3D,
+        BPFA,
+        KSVD,
+        NLMeans,
+        TV,
+        Wavelet,
+    )
 }
 
 

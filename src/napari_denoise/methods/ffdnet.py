@@ -52,7 +52,10 @@ class FFDNet(Denoiser):
 
         def run(tiles: np.ndarray) -> Work[np.ndarray]:
             result = yield from runner((tiles - low) / span)
-            return result * span + low
+            # Its own error exceeds the noise of a nearly clean image.
+            std = np.stack([m.std(tiles[:, n]) for n, m in enumerate(calibration.noise)], 1)
+            limit = (6 * std).astype(np.float32)
+            return (result * span + low).clip(tiles - limit, tiles + limit)
 
         record = {"weights_sha256": digest}
         return at_once(Kernel(run, 32, network.alignment, 640, runner.batch_pixels, record))

@@ -8,7 +8,6 @@ from threading import Event
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy import ndimage
 from torch import Tensor
 
 from napari_denoise.networks.inference import pad_to_multiple
@@ -78,14 +77,6 @@ class ImageFit:
             down, across = output.diff(dim=2)[..., 1:], output.diff(dim=3)[..., 1:, :]
             loss = loss + self._smoothing * (down.square() + across.square() + 0.01).sqrt().mean()
         return loss
-
-
-def within_noise(estimates: np.ndarray, noisy: np.ndarray, power: np.ndarray) -> np.ndarray:
-    """Give back what a fit has missed wherever it is further from the data than noise can be."""
-    residual = noisy - estimates
-    found = ndimage.uniform_filter(residual**2, 7, axes=(-2, -1))
-    allowed = (1.5 * power.mean((1, 2), keepdims=True)).astype(np.float32)
-    return noisy - residual * allowed / np.maximum(found, allowed)
 
 
 def fit_until_worse(

@@ -53,6 +53,9 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
         cautious = np.where(RADIUS > 0, np.minimum(cautious, 1.5 * calmest), cautious)
 
     next_calmest = pooled(energy, order[:, count : 3 * count])
+    if _ring(calmest, 1.9) > 40 * _ring(calmest, 4.9) and np.mean(next_calmest / calmest) > 1.15:
+        # Blurred more than detectors blur noise, and uneven: a clean, crowded specimen.
+        return np.ones_like(calmest)
     start = _first_clear_ring(next_calmest / calmest, uncertainty)
     clear = (RADIUS > start) & (RADIUS < start + 2.2)
     if start > 4.5 or calmest[clear].mean() < (2 + 2 * uncertainty) * calmest[RADIUS > 7].mean():
@@ -67,10 +70,14 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
     return power / power.mean()
 
 
+def _ring(values: np.ndarray, start: float) -> float:
+    return float(values[(RADIUS > start) & (RADIUS < start + 1)].mean())
+
+
 def _first_clear_ring(growth: np.ndarray, uncertainty: float) -> float:
     """The frequency from which busier blocks hold no more energy than calm ones."""
     starts = np.arange(2.1, 7)
-    rings = np.array([growth[(RADIUS > start) & (RADIUS < start + 1)].mean() for start in starts])
+    rings = np.array([_ring(growth, start) for start in starts])
     # Noise that varies across the image, as in CT, raises every ring alike.
     limit = (1.3 + uncertainty) * np.clip(rings.min(), 1, 1.3)
     return float(starts[rings < limit].min(initial=BLOCK))

@@ -43,8 +43,8 @@ class TrainWidget(Panel):
         self.use_button = PushButton(
             text="Denoise with it", tooltip="Open LEMANet with the new weights.", visible=False
         )
-        self.options = Form(TrainingOptions)
-        self.lay_out([self.noisy, self.clean, self.output], [self.options], (self.use_button,))
+        self.form = Form(TrainingOptions)
+        self.lay_out([self.noisy, self.clean, self.output], [self.form], (self.use_button,))
         self.use_button.clicked.connect(self.use_model)
         self._preview: Image | None = None
         self._saved = Path()
@@ -54,7 +54,7 @@ class TrainWidget(Panel):
             raise DenoiseError("There is no image to train on. Open one first.")
         noisy, known = full_resolution(self.noisy.value), known_axes(self.viewer, self.noisy.value)
         clean = None if self.clean.value is None else [full_resolution(self.clean.value)]
-        options, path = self.options.parameters(), Path(self.output.value)
+        options, path = self.form.parameters(), Path(self.output.value)
         stop = self.stop_requested = Event()
 
         def work() -> Work["TrainedModel"]:

@@ -7,7 +7,8 @@ import numpy as np
 from napari_denoise.contract import Calibration
 from napari_denoise.methods.gaussian import Stabilised
 from napari_denoise.methods.idip import IDIP
-from napari_denoise.networks.image_prior import ImageFit, fit_until_worse, is_too_late, within_noise
+from napari_denoise.networks.image_prior import ImageFit, fit_until_worse, is_too_late
+from napari_denoise.noise.residual import within_noise
 from napari_denoise.runtime.device import choose_device
 from napari_denoise.work import Work, converted
 
