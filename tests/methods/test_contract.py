@@ -9,6 +9,8 @@ from images import blurred, cells, pair, poisson, rms, spots, white
 import napari_denoise as nd
 
 BRIEF = {
+    "bpfa": {"sweeps": 6, "training_patches": 3000},
+    "ksvd": {"sweeps": 2, "training_patches": 3000},
     "dip": {"iterations": 150},
     "idip": {"iterations": 4, "samples": 4},
 }

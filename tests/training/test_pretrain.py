@@ -25,9 +25,9 @@ def test_a_resumed_run_learns_and_ends_like_an_unbroken_one(data, what, monkeypa
     monkeypatch.setattr(pretrain, "REPORT_EVERY", 8)
 
     def run(name):
-        sizes = "--steps 24 --batch 2 --patch 32 --scenes 2 --device cpu".split()
+        command = f"{what} --steps 24 --batch 2 --patch 32 --scenes 2 --device cpu"
         paths = ["--data", str(data), "--output", str(data / f"{name}.safetensors")]
-        return pretrain.pretrain(pretrain.parse([*what.split(), *sizes, *paths]))
+        return pretrain.pretrain(pretrain.parse([*command.split(), *paths]))
 
     losses = [loss for _, loss in run("whole")]
     assert losses[-1] < losses[0]

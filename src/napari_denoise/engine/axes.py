@@ -83,7 +83,8 @@ def _noise_jumps(image: Any, letters: list[str], axis: int) -> bool:
         for letter, side in zip(letters, image.shape, strict=True)
     ]
     levels = []
-    for index[axis] in range(min(image.shape[axis], 8)):
+    for plane in range(min(image.shape[axis], 8)):
+        index[axis] = plane
         crop = np.asarray(image[tuple(index)], float)
         ripple = np.abs(np.diff(np.where(np.isfinite(crop), crop, np.nan), 2))
         ripple = ripple[ripple > 0]

@@ -1,6 +1,6 @@
 """LEMANet (Li and Lei, "Image denoising based on local expectation-maximization attention")."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +58,7 @@ class LEMANetModule(nn.Module):
 
     def __init__(self, channels: int = 1, attention: Attention = "local") -> None:
         super().__init__()
-        self.settings = {"channels": channels, "attention": attention}
+        self.settings: dict[str, Any] = {"channels": channels, "attention": attention}
         half, quarter, eighth = 48, 96, 128
         self.shallow = _conv(9 * channels + 2, half)
         self.encode_half = _stage(half, 2)

@@ -53,7 +53,7 @@ def measure(
 
 
 def _robust_fit(basis: np.ndarray, measured: Measurements) -> np.ndarray:
-    """Non-negative weights of the basis. Structure only adds variance, so high points count less."""
+    """Non-negative weights. Structure only ever adds variance, so high points count less."""
     fit, trust = measured.variance, np.ones_like(measured.error)
     for _ in range(6):
         weight = trust / (np.hypot(measured.error, 0.04) * np.sqrt(fit * measured.variance))

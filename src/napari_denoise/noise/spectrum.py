@@ -57,12 +57,12 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
         # Blurred more than detectors blur noise, and uneven: a clean, crowded specimen.
         return np.ones_like(calmest)
     start = _first_clear_ring(next_calmest / calmest, uncertainty)
-    clear = (RADIUS > start) & (RADIUS < start + 2.2)
+    clear = (start < RADIUS) & (start + 2.2 > RADIUS)
     if start > 4.5 or calmest[clear].mean() < (2 + 2 * uncertainty) * calmest[RADIUS > 7].mean():
         return cautious / cautious.mean()
-    band = (RADIUS > start) & (RADIUS < start + 3.1)
+    band = (start < RADIUS) & (start + 3.1 > RADIUS)
     ceiling = 1.2 * _log_fit(calmest, band, _DOWN**2, _ACROSS**2, (0, _STEEPEST))
-    power = np.where(RADIUS < start + 1.4, np.minimum(calmest, ceiling), calmest)
+    power = np.where(start + 1.4 > RADIUS, np.minimum(calmest, ceiling), calmest)
     power[0] = (power[1] + power[BLOCK]) / 2
     if calmest[_LOWEST].mean() > 10 * power[_LOWEST].mean() and start < 3:
         # Even the calmest blocks are full of structure, and as evenly as noise would be.
@@ -71,7 +71,7 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
 
 
 def _ring(values: np.ndarray, start: float) -> float:
-    return float(values[(RADIUS > start) & (RADIUS < start + 1)].mean())
+    return float(values[(start < RADIUS) & (start + 1 > RADIUS)].mean())
 
 
 def _first_clear_ring(growth: np.ndarray, uncertainty: float) -> float:

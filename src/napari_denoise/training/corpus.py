@@ -17,12 +17,14 @@ HELD_OUT_EVERY = 25
 def random_crop(rng: Generator, image: np.ndarray, size: int) -> np.ndarray:
     """A square from the last two axes, in one of its eight orientations."""
     top, left = (rng.integers(side - size + 1) for side in image.shape[-2:])
-    crop = np.rot90(image[..., top : top + size, left : left + size], rng.integers(4), (-2, -1))
+    crop = np.rot90(
+        image[..., top : top + size, left : left + size], int(rng.integers(4)), (-2, -1)
+    )
     return crop[..., ::-1] if rng.random() < 0.5 else crop
 
 
 class Corpus:
-    """The training part, or the held-out part, of a data folder. docs/models.md lists its layout."""
+    """The training part, or the held-out part, of a data folder laid out as in docs/models.md."""
 
     def __init__(self, folder: Path, held_out: bool = False, scenes: int = 1500) -> None:
         self.folder = folder

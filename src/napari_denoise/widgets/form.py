@@ -43,7 +43,7 @@ def _control(field: FieldInfo) -> Any:
         return FileEdit(value=default, filter="*.safetensors *.mat")
     if kind is int:
         limits = {
-            key: getattr(rule, key, None)
+            key: getattr(rule, key)
             for rule in field.metadata
             for key in ("ge", "le")
             if hasattr(rule, key)

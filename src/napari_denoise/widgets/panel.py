@@ -1,7 +1,7 @@
 """What every panel has: Run and Cancel, progress, a status line, and settings that fold away."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import Event
 from typing import Any
 
@@ -55,10 +55,10 @@ class Panel(Container):
         self.native.destroyed.connect(self.task.cancel)
 
     def lay_out(
-        self, rows: list[Widget], folded: list[Widget], below: tuple[Widget, ...] = ()
+        self, rows: Sequence[Widget], folded: Sequence[Widget], below: tuple[Widget, ...] = ()
     ) -> None:
         buttons = [self.run_button, self.stop_button, self.cancel_button]
-        groups = [
+        groups: list[Container] = [
             Container(widgets=rows),
             Container(widgets=buttons, layout="horizontal", labels=False),
         ]
@@ -75,7 +75,7 @@ class Panel(Container):
     def layer_box(self, label: str, tooltip: str, optional: bool = False) -> ComboBox:
         def choices(_: object) -> list[tuple[str, Image | None]]:
             layers = [(layer.name, layer) for layer in image_layers(self.viewer)]
-            return [("none", None)] * optional + layers  # type: ignore[operator]
+            return [("none", None)] * optional + layers
 
         box = narrow(ComboBox(choices=choices, label=label, tooltip=tooltip))
         sources = [layer for layer in image_layers(self.viewer) if not is_result(layer)]

@@ -5,6 +5,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
+from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit, PushButton
 from napari.components import ViewerModel
 from napari.layers import Image
@@ -38,7 +39,10 @@ class TrainWidget(Panel):
             optional=True,
         )
         self.output = FileEdit(
-            mode="w", value=_unused_path(), label="save as", tooltip="Where a better model goes."
+            mode=FileDialogMode.OPTIONAL_FILE,
+            value=_unused_path(),
+            label="save as",
+            tooltip="Where a better model goes.",
         )
         self.use_button = PushButton(
             text="Denoise with it", tooltip="Open LEMANet with the new weights.", visible=False
@@ -54,7 +58,7 @@ class TrainWidget(Panel):
             raise DenoiseError("There is no image to train on. Open one first.")
         noisy, known = full_resolution(self.noisy.value), known_axes(self.viewer, self.noisy.value)
         clean = None if self.clean.value is None else [full_resolution(self.clean.value)]
-        options, path = self.form.parameters(), Path(self.output.value)
+        options, path = self.form.parameters(), Path(self.output.line_edit.value)
         stop = self.stop_requested = Event()
 
         def work() -> Work["TrainedModel"]:
@@ -102,7 +106,7 @@ class TrainWidget(Panel):
         self._preview = None
 
     def use_model(self) -> None:
-        _, panel = self.viewer.window.add_plugin_dock_widget("napari-denoise", "LEMANet")  # type: ignore[attr-defined]
+        _, panel = self.viewer.window.add_plugin_dock_widget("napari-denoise", "LEMANet")
         panel.forms["lemanet"].controls["weights"].value = self._saved
         panel.layer.value = self.noisy.value
         panel.run()

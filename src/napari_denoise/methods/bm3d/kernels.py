@@ -15,7 +15,7 @@ _RUN = 16
 """Reference blocks matched at a time: enough to share column sums, few enough to stay in cache."""
 _ROOT_HALF = np.float32(0.5**0.5)
 kernel = njit(nogil=True, cache=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)  # type: ignore[call-overload]
 
 
 @inlined

@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+# numba's own annotation keeps the typing context among the caller's arguments.
+intrinsic: Any = extending.intrinsic
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 

@@ -40,7 +40,8 @@ def _bior_matrix() -> np.ndarray:
     """The full periodic Bior1.5 decomposition of 8 points, with rows of unit length."""
     import pywt
 
-    rows, details = np.eye(BLOCK), []
+    rows = np.eye(BLOCK)
+    details: list[np.ndarray] = []
     while len(rows) > 1:
         rows, detail = pywt.dwt(rows, "bior1.5", "periodization", axis=0)
         details.insert(0, detail)

@@ -34,10 +34,10 @@ class DictionaryMethod(GaussianDenoiser):
     )
     penalty: float = Field(0.5, gt=0, le=1000, description="Split Bregman's v2. The paper has 3.")
     fidelity: float = Field(
-        0.05,
+        0.009,
         gt=0,
         le=1000,
-        description="The data weight v1 is this times the image's contrast over its noise.",
+        description="Weight of the noisy image. v1 is this times its contrast over its noise, and times 4 for gradients.",
     )
     whiten: bool = Field(
         True, description="Allow for the colour that differencing gives noise. The paper doesn't."

@@ -42,7 +42,7 @@ class BetaProcess(Learner):
     def sweep(self, rng: Generator) -> Work[float]:
         count, size = self._patches.shape
         atom_count = len(self.atoms)
-        seeds = rng.integers(2**64, size=count, dtype=np.uint64)
+        seeds = rng.integers(2**64, size=(count,), dtype=np.uint64)
 
         def statistics(chunk: slice) -> np.ndarray:
             patches, codes = self._patches[chunk], self._codes[chunk]

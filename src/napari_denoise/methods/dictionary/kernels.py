@@ -24,14 +24,18 @@ def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def add_patches(patches: np.ndarray, side: int, stride: int, plane: np.ndarray) -> None:
-    """Add (rows, columns, side * side) to the plane, each at its place on a grid of that stride."""
+def add_patches(
+    patches: np.ndarray, weights: np.ndarray, side: int, stride: int, sums: np.ndarray
+) -> None:
+    """Add weighted (rows, columns, side * side) to `sums[0]`, and their weights to `sums[1]`."""
     for row in range(patches.shape[0]):
-        for column in range(patches.shape[1]):
-            for y in range(side):
-                for x in range(side):
-                    at = np.uintp(row * stride + y), np.uintp(column * stride + x)
-                    plane[at] += patches[row, column, np.uintp(y * side + x)]
+        for y in range(side):
+            values, totals = sums[0, row * stride + y], sums[1, row * stride + y]
+            for x in range(side):
+                for column in range(patches.shape[1]):
+                    at, weight = np.uintp(column * stride + x), weights[row, column]
+                    values[at] += weight * patches[row, column, np.uintp(y * side + x)]
+                    totals[at] += weight
 
 
 @njit(forceinline=True)

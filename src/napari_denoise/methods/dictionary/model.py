@@ -77,8 +77,10 @@ class ColourModel:
                 )
             coded.append(np.array(planes))
         contrast = self._sample.std() / (self.noise_std * self._given_std)
+        # G'G averages 4 for the two gradients, and 1 for the image.
+        v1 = self._method.fidelity * len(coded) ** 2 * float(np.clip(contrast, 1, 20))
         for _ in range(self._method.bregman_steps):
-            solver.step(coded, self._method.fidelity * float(np.clip(contrast, 1, 20)))
+            solver.step(coded, v1)
 
     def denoise(self, planes: np.ndarray, stride: int) -> Work[np.ndarray]:
         """Each outer iteration but the last gives a preview."""

@@ -89,19 +89,24 @@ class PatchSpace:
             patches = windows[first : first + band].reshape(-1, side**2)
             count = len(patches) // columns
             own = np.ix_((first + np.arange(count)) % SEED_PERIOD, np.arange(columns) % SEED_PERIOD)
-            result = multiply(learner.code(self.whitened(patches), seeds[own].ravel()), atoms)
+            codes = learner.code(self.whitened(patches), seeds[own].ravel())
+            result = multiply(codes, atoms)
             result += np.einsum("np,p->n", patches, self._mean.astype(np.float32))[:, None]
-            strip = np.zeros(((count - 1) * stride + side, plane.shape[1]), np.float32)
-            add_patches(result.reshape(count, columns, -1), side, stride, strip)
+            # Each atom lets some noise through, so sparser patches count for more.
+            weights = 1 / (1 + np.minimum(np.abs(codes) / 2, 1).sum(1))
+            strip = np.zeros((2, (count - 1) * stride + side, plane.shape[1]), np.float32)
+            add_patches(
+                result.reshape(count, columns, -1),
+                weights.reshape(count, columns),
+                side,
+                stride,
+                strip,
+            )
             return strip
 
         starts = range(0, rows, band)
         strips = yield from in_parallel([partial(coded, first) for first in starts])
-        total = np.zeros(plane.shape, np.float32)
+        total = np.zeros((2, *plane.shape), np.float32)
         for first, strip in zip(starts, strips, strict=True):
-            total[first * stride : first * stride + len(strip)] += strip
-        down, across = (
-            np.convolve(np.arange(length - side + 1) % stride == 0, np.ones(side, np.float32))
-            for length in plane.shape
-        )
-        return (total / np.outer(down, across))[:height, :width]
+            total[:, first * stride : first * stride + strip.shape[1]] += strip
+        return (total[0] / total[1])[:height, :width]

@@ -5,8 +5,8 @@ import numpy as np
 from napari_denoise.methods.dip import DIP, SNAPSHOTS
 from napari_denoise.methods.gaussian import Stabilised, equivalent_white_std
 from napari_denoise.networks.image_prior import ImageFit, fit_until_worse, is_too_late
-from napari_denoise.noise.simulate import coloured_noise
 from napari_denoise.noise.residual import within_noise
+from napari_denoise.noise.simulate import coloured_noise
 from napari_denoise.runtime.device import choose_device
 from napari_denoise.work import Step, Work, relayed
 

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ class _Branches(nn.Module):
 
 def _flipped(images: np.ndarray, sample: int) -> np.ndarray:
     """Each sample sees the image its own way up. This is its own inverse."""
-    return np.flip(images, [axis for axis, bit in ((-1, 1), (-2, 2)) if sample & bit])
+    return np.flip(images, tuple(axis for axis, bit in ((-1, 1), (-2, 2)) if sample & bit))
 
 
 class PretrainedStart:
@@ -46,8 +47,8 @@ class PretrainedStart:
         self._method, self._calibration = method, calibration
         self._count, self._iterations = method.kept_samples, method.iterations or 150
         shipped, digest = load(LEMANet().weights_file(calibration.noise), LEMANetModule)
-        network = deepcopy(shipped)
-        network.reconstruct = _Branches(network.reconstruct, self._count)  # type: ignore[assignment]
+        network: Any = deepcopy(shipped)
+        network.reconstruct = _Branches(network.reconstruct, self._count)
         self._runner = Runner(network, calibration.noise, calibration.device, reduced=True)
         self.record = {"weights_sha256": digest}
         self.batch_pixels = self._runner.batch_pixels // self._count
@@ -73,7 +74,7 @@ class PretrainedStart:
         A network that is given the image cannot be fitted to it directly, as it would copy it.
         """
         noise = self._calibration.noise
-        patches = []
+        patches: list[np.ndarray] = []
         for sample in [*range(self._count)] * 2:
             crop = rng.integers(len(noisy))
             top, left = (rng.integers(side - _PATCH + 1) for side in noisy.shape[2:])
