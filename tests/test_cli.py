@@ -52,7 +52,7 @@ def test_png_keeps_its_bit_depth():
         ("in.tif -o out.tif --axes YX", "don't fit"),
         ("in.tif -o out.tif --profile fast", "belongs to --method bm3d"),
         ("in.tif -o out.tif --sigma much", "sigma"),
-        ("in.tif in.png -o out", "would both become"),
+        ("in.tif old.tif -o out.tif", "must be a folder"),
         ("absent.tif -o out.tif", "absent.tif"),
     ],
 )
@@ -85,8 +85,9 @@ def test_details_are_written_beside_the_result():
     np.testing.assert_allclose(samples.mean(0), tifffile.imread("out.tif"), atol=1e-3)
 
 
-def test_noise_is_printed(capsys):
-    assert run("noise in.tif") == 0
+def test_noise_is_printed_and_drawn(capsys, folder):
+    assert run("noise in.tif -o noise.png") == 0
+    assert (folder / "noise.png").read_bytes().startswith(b"\x89PNG")
     assert float(capsys.readouterr().out.split("std ")[1].split()[0]) == pytest.approx(10, rel=0.1)
 
 

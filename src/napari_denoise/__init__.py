@@ -2,7 +2,15 @@
 
 from importlib.metadata import version
 
-from napari_denoise.api import Result, denoise, estimate_noise, train
+from napari_denoise.api import (
+    Result,
+    assess,
+    compare,
+    denoise,
+    denoise_files,
+    estimate_noise,
+    train,
+)
 from napari_denoise.contract import Denoiser
 from napari_denoise.engine.axes import guess_axes
 from napari_denoise.errors import DenoiseError
@@ -22,6 +30,7 @@ from napari_denoise.methods import (
     Wavelet,
 )
 from napari_denoise.noise.model import NoiseModel
+from napari_denoise.recipe import Recipe
 from napari_denoise.work import Step
 
 __version__ = version("napari-denoise")
@@ -40,11 +49,15 @@ __all__ = [
     "LEMANet",
     "NLMeans",
     "NoiseModel",
+    "Recipe",
     "ReferenceBM3D",
     "Result",
     "Step",
     "Wavelet",
+    "assess",
+    "compare",
     "denoise",
+    "denoise_files",
     "estimate_noise",
     "guess_axes",
     "train",

@@ -4,21 +4,24 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from napari_denoise.contract import Denoiser
 from napari_denoise.engine.axes import check_image, guess_plane
-from napari_denoise.engine.settings import Settings
+from napari_denoise.engine.settings import Settings, SettingsKeywords
 from napari_denoise.engine.stack import Stack
 from napari_denoise.errors import DenoiseError
-from napari_denoise.methods import resolve
 from napari_denoise.noise.model import NoiseModel
+from napari_denoise.recipe import Recipe
 from napari_denoise.training.options import TrainingOptions
 from napari_denoise.work import Step, finish
 
 if TYPE_CHECKING:
+    from napari_denoise.batch.report import Outcome
+    from napari_denoise.checks.assess import Report
+    from napari_denoise.checks.compare import Trial
     from napari_denoise.training.finetune import TrainedModel
 
 
@@ -29,54 +32,53 @@ class Result:
     """Such as DIP's "snapshots" and IDIP's "samples": the image's shape behind one more axis."""
     figures: dict[str, np.ndarray]
     """Pictures of what a method learned."""
-    record: dict[str, Any]
-    """Method, parameters, noise models, seed and version, as JSON."""
+    recipe: Recipe
+    """Method, parameters, noise models, seed and version."""
 
 
 def denoise(
     image: Any,
-    method: str | Denoiser = "auto",
+    method: str | Denoiser | Recipe = "auto",
     *,
     axes: str | None = None,
-    sigma: float | None = None,
-    noise: NoiseModel | Sequence[NoiseModel] | None = None,
-    remove_hot_pixels: bool = False,
-    dtype: Literal["float", "same"] = "float",
-    device: str = "auto",
-    seed: int = 0,
-    tile: int | None = None,
     progress: Callable[[Step], object] | None = None,
     details: bool = False,
+    **settings: Unpack[SettingsKeywords],
 ) -> Any:
     """Denoise an image or a stack, plane by plane and channel by channel.
 
     Parameters
     ----------
     image
-        Integers or floats in two dimensions or more. It is never changed. Lazy arrays (dask,
-        zarr, memory maps) are read a tile at a time.
+        Integers or floats in two dimensions or more. It is never changed. Arrays on disk are
+        read a block at a time, and a dask array gives a dask array.
     method
-        A name such as "bm3d", or a method with parameters such as `BM3D(profile="fast")`.
+        A name such as "bm3d", a method with parameters such as `BM3D(profile="fast")`, or a
+        `Recipe`.
     axes
         One letter for each dimension, such as "TZCYX". Guessed if not given.
+    progress
+        Called with each `Step`. Raise an exception from it to cancel.
+    details
+        Give a `Result`, with the method's intermediate images and the recipe of the run.
     sigma, noise
         The noise, if you know it: white and Gaussian in the image's units, or a model (one for
         all channels, or one for each). Otherwise it is estimated for each channel.
+    strength
+        1 suits the noise as estimated or given. Less leaves some of it, and more smooths further.
+    neighbours
+        Also use this many planes on either side, along T or else Z.
     remove_hot_pixels
         Replace hot pixels. By default they stay as they are, and don't spread.
     dtype
         "float" gives float32, or float64 where that would lose the input's precision. "same"
         rounds and clips to the input's type.
+    tile
+        Use tiles no larger than this, to save memory.
     device
         Where networks run: "auto", "cpu", "cuda", "cuda:1" or "mps".
     seed
         Seed of every random choice.
-    tile
-        Use tiles no larger than this, to save memory.
-    progress
-        Called with each `Step`. Raise an exception from it to cancel.
-    details
-        Give a `Result`, with the method's intermediate images and the record of the run.
 
     Returns
     -------
@@ -84,21 +86,61 @@ def denoise(
     """
     from napari_denoise.engine.job import Job
 
-    settings = Settings(
-        sigma=sigma,
-        noise=noise,
-        remove_hot_pixels=remove_hot_pixels,
-        dtype=dtype,
-        device=device,
-        seed=seed,
-    )
-    job = Job(image, resolve(method), axes, settings, largest_tile=tile, details=details)
-    result = finish(job.run(), progress)
-    if not details:
-        return result
+    recipe, is_dask = Recipe.of(method, axes, **settings), hasattr(image, "__dask_graph__")
+    axes = axes or recipe.axes_for(np.shape(image))
+    job = Job(image, recipe.denoiser, axes, recipe.settings, details=details and not is_dask)
+    if is_dask:
+        from napari_denoise.engine.lazy import denoise_lazily
+
+        finish(job.prepare(), progress)
+        result = denoise_lazily(image, job.plan, job.plan.grid(job.settings.tile))
+    else:
+        result = finish(job.run(), progress)
     if job.intermediates.note:
         warnings.warn(job.intermediates.note, stacklevel=2)
-    return Result(result, job.intermediates.series, job.figures, job.record)
+    if not details:
+        if recipe.learned:
+            recipe.after(job)  # warns if the weights have changed
+        return result
+    return Result(result, job.intermediates.series, job.figures, recipe.after(job))
+
+
+def denoise_files(
+    inputs: str | Path | Sequence[str | Path],
+    output: str | Path,
+    method: str | Denoiser | Recipe = "auto",
+    *,
+    axes: str | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Callable[[Step], object] | None = None,
+    **settings: Unpack[SettingsKeywords],
+) -> "list[Outcome]":
+    """Denoise files, folders or patterns into a file or a folder, as `napari-denoise run` does.
+
+    Memory stays bounded, and after an interruption the same call resumes. Work goes to the dask
+    `scheduler`, to that many local `workers`, or to the active dask client if there is one.
+
+    A bad file does not stop the others. It gives a warning, and an outcome that has `failed`;
+    if every file fails, that is an error.
+    """
+    from napari_denoise.batch.run import Batch
+    from napari_denoise.engine.cluster import connect
+
+    recipe, suffix = Recipe.of(method, axes, **settings), format and f".{format.lstrip('.')}"
+    with connect(scheduler, workers) as cluster:
+        batch = Batch(recipe, Path(output).expanduser(), suffix, overwrite, cluster=cluster)
+        outcomes = finish(
+            batch.run([inputs] if isinstance(inputs, str | Path) else inputs), progress
+        )
+    errors = [outcome.note for outcome in outcomes if outcome.failed]
+    if errors and len(errors) == len(outcomes):
+        raise DenoiseError("\n".join(errors))
+    for error in errors:
+        warnings.warn(error, stacklevel=2)
+    return outcomes
 
 
 def estimate_noise(
@@ -161,3 +203,46 @@ def train(
         for images in (noisy, clean)
     )
     return finish(finetune(noisy, clean, [axes] * len(noisy), options), progress)
+
+
+def assess(
+    noisy: Any, denoised: Any, *, axes: str | None = None, noise: NoiseModel | None = None
+) -> "Report":
+    """Check a result from any tool, with no ground truth: `report.ok`, `report.findings`.
+
+    What was removed should be as large as the noise, hold no structure, and average zero at
+    every intensity and in every plane.
+    """
+    from napari_denoise.checks.assess import assess
+    from napari_denoise.engine.survey import survey_noise
+
+    source = Stack(noisy, axes)
+    if np.shape(denoised) != source.shape:
+        raise DenoiseError(f"The result has shape {np.shape(denoised)}, the image {source.shape}.")
+    models = finish(survey_noise(source, Settings(noise=noise)))
+    return finish(assess(source, Stack(denoised, source.axes), models))
+
+
+def compare(
+    image: Any,
+    methods: Sequence[str | Denoiser] = ("auto", "bm3d", "nl-means", "tv", "wavelet"),
+    *,
+    strengths: Sequence[float] = (1,),
+    reference: Any = None,
+) -> "list[Trial]":
+    """Run methods on one grey or RGB plane, and rank them by an error estimated with no truth.
+
+    Each trial has its `image`, `recipe`, `seconds` and `estimated_error`, and with a `reference`
+    its `psnr` and `ssim`, which play no part in the ranking.
+    """
+    from napari_denoise.checks.compare import compare
+    from napari_denoise.engine.survey import survey_noise
+
+    image = np.asarray(image)
+    if image.shape[2:] not in ((), (3,)):
+        raise DenoiseError(f"Compare takes one grey or RGB plane; this has shape {image.shape}.")
+    noise = finish(survey_noise(Stack(image, "YXS"[: image.ndim]), Settings()))
+    recipes = [Recipe.of(method, strength=each) for method in methods for each in strengths]
+    return finish(
+        compare(image, tuple(noise), recipes, None if reference is None else np.asarray(reference))
+    )

@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from threading import Event
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from napari_denoise.errors import DenoiseError
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.work import Work
+from napari_denoise.work import Stop, Work
 
 SAMPLES, SPREAD = "samples", "spread"
 """A kernel that lists SPREAD gets it from the engine: the standard deviation of its SAMPLES."""
@@ -31,7 +30,7 @@ class Calibration:
     """One of these units, in the image's."""
     seed: int
     device: str
-    stop: Event
+    stop: Stop
     """Set when the user wants a fit to end early, with its best so far."""
 
 
@@ -50,6 +49,8 @@ class Kernel:
     batch_pixels: int = 2**19
     record: dict[str, Any] = field(default_factory=dict)
     """What else it takes to repeat the result, such as the hash of the weights."""
+    fits_each_tile: bool = False
+    """Whether a tile's result depends on where the tile was cut."""
     learn: TileWork | None = None
     """A long fit to the calibration's sample, run once first. Its tiles serve only for previews."""
     learning_pixels: int = 0
@@ -76,7 +77,14 @@ class Parameters(BaseModel):
 class Denoiser(Parameters):
     name: ClassVar[str]
     title: ClassVar[str]
+    citation: ClassVar[str]
+    can_use_neighbours: ClassVar[bool] = False
 
     @abstractmethod
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
         """Learn whatever can be learned from the whole channel, once."""
+
+    def prepare_at(self, calibration: Calibration, strength: float) -> Work[Kernel]:
+        """As if the noise were that many times as strong."""
+        noise = tuple(model.scaled(strength) for model in calibration.noise)
+        return self.prepare(replace(calibration, noise=noise))

@@ -39,6 +39,15 @@ contributions:
     - id: napari-denoise.wavelet
       title: Wavelet
       python_name: napari_denoise.widgets.denoise:WaveletWidget
+    - id: napari-denoise.compare
+      title: Compare methods
+      python_name: napari_denoise.widgets.compare:CompareWidget
+    - id: napari-denoise.noise
+      title: Noise
+      python_name: napari_denoise.widgets.noise:NoiseWidget
+    - id: napari-denoise.batch
+      title: Batch
+      python_name: napari_denoise.widgets.batch:BatchWidget
     - id: napari-denoise.train
       title: Train on my data
       python_name: napari_denoise.widgets.train:TrainWidget
@@ -51,6 +60,21 @@ contributions:
     - id: napari-denoise.movie
       title: Noisy vesicles (movie)
       python_name: napari_denoise.samples:movie
+    - id: napari-denoise.read
+      title: Open with its calibration
+      python_name: napari_denoise.widgets.files:get_reader
+    - id: napari-denoise.write
+      title: Save with its calibration and recipe
+      python_name: napari_denoise.widgets.files:write_layer
+  readers:
+    - command: napari-denoise.read
+      filename_patterns: ["*.czi", "*.nd2", "*.mrc", "*.mrcs", "*.map", "*.rec", "*.nii", "*.nii.gz", "*.dcm"]
+      accepts_directories: true
+  writers:
+    - command: napari-denoise.write
+      display_name: Calibrated image
+      layer_types: [image]
+      filename_extensions: [.ome.tif, .tif, .ome.zarr, .nii, .nii.gz, .mrc]
   widgets:
     - {command: napari-denoise.denoise, display_name: Denoise}
     - {command: napari-denoise.lemanet, display_name: LEMANet}
@@ -64,13 +88,16 @@ contributions:
     - {command: napari-denoise.nl_means, display_name: Non-local means}
     - {command: napari-denoise.tv, display_name: Total variation}
     - {command: napari-denoise.wavelet, display_name: Wavelet}
+    - {command: napari-denoise.compare, display_name: Compare methods}
+    - {command: napari-denoise.noise, display_name: Noise}
+    - {command: napari-denoise.batch, display_name: Batch}
     - {command: napari-denoise.train, display_name: Train on my data}
   sample_data:
     - {command: napari-denoise.filaments, key: filaments, display_name: Noisy filaments (2D)}
     - {command: napari-denoise.z_stack, key: z_stack, display_name: Noisy z-stack (two channels)}
     - {command: napari-denoise.movie, key: movie, display_name: Noisy vesicles (movie)}
   submenus:
-    - {id: napari-denoise.methods, label: Denoise with}
+    - {id: napari-denoise.methods, label: More denoising}
   menus:
     napari/layers/filter:
       - command: napari-denoise.denoise
@@ -87,4 +114,7 @@ contributions:
       - command: napari-denoise.nl_means
       - command: napari-denoise.tv
       - command: napari-denoise.wavelet
+      - command: napari-denoise.compare
+      - command: napari-denoise.noise
+      - command: napari-denoise.batch
       - command: napari-denoise.train

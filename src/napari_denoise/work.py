@@ -15,12 +15,26 @@ class Step:
     """How much of the work is done, from 0 to 1."""
     has_written: bool = False
     """Whether the result has just gained pixels."""
+    note: str = ""
+    """What is being worked on."""
     losses: Mapping[str, float] = field(default_factory=dict)
     """The latest point of each curve that shows how a fit is going."""
     preview: np.ndarray | None = None
     """The estimate so far. It is the receiver's to keep."""
     intermediates: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Named series of images, each with one more leading axis than the result."""
+
+
+class Stop:
+    """Asks a fit to end early, with its best so far. Unlike an Event, it can go to a cluster."""
+
+    _is_set = False
+
+    def set(self) -> None:
+        self._is_set = True
+
+    def is_set(self) -> bool:
+        return self._is_set
 
 
 Work = Generator[Step, None, T]

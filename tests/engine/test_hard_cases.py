@@ -8,7 +8,7 @@ import pytest
 from images import cells, pair, poisson, rms, white
 
 import napari_denoise as nd
-from napari_denoise.engine.batch import cast
+from napari_denoise.engine.plan import cast
 
 pytestmark = pytest.mark.parametrize("method", ["auto", "bm3d"])
 
@@ -114,10 +114,12 @@ def test_the_order_of_axes_does_not_matter(method):
     assert rms(moved.transpose(1, 4, 2, 3, 0) - expected) < 1e-3
 
 
-def test_lazy_arrays_give_the_same(method):
-    stack = white((5, 40, 48))
-    lazy = nd.denoise(da.from_array(stack, chunks=(1, 20, 48)), method)
-    np.testing.assert_array_equal(lazy, nd.denoise(stack, method))
+@pytest.mark.parametrize("options", [{}, {"tile": 160, "neighbours": 1, "dtype": "same"}])
+def test_dask_arrays_give_the_same(method, options):
+    stack = (50 + 9 * white((5, 2, 70, 200))).astype(np.uint8)
+    lazy = nd.denoise(da.from_array(stack, chunks=(2, 1, 50, 48)), method, **options)
+    assert isinstance(lazy, da.Array)
+    np.testing.assert_array_equal(lazy.compute(), nd.denoise(stack, method, **options))
 
 
 def test_out_of_memory_is_retried_with_smaller_tiles(method):

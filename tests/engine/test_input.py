@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from images import pair, rms, white
 
 import napari_denoise as nd
+from napari_denoise.engine.blocks import tile_spans
 from napari_denoise.engine.job import Job
 from napari_denoise.engine.settings import Settings
-from napari_denoise.engine.tiles import plan_tiles
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,7 @@ from napari_denoise.engine.tiles import plan_tiles
         (np.zeros((9, 9)), {"sigma": 1, "noise": nd.NoiseModel.gaussian(1)}, "not both"),
         (np.zeros((9, 9)), {"noise": [nd.NoiseModel.gaussian(1)] * 2}, "2 noise models"),
         (np.zeros((9, 9)), {"method": "magic"}, "no method 'magic'"),
+        (np.zeros((9, 9)), {"method": "tv", "neighbours": 1}, "cannot use neighbours"),
         (np.zeros((9, 9)), {"device": "abacus"}, "device"),
         (np.broadcast_to(np.uint8(0), (10**5, 10**4, 10**4)), {}, "needs 40,000.0 GB"),
     ],
@@ -56,9 +57,8 @@ def test_guessed_axes(shape, axes):
 @given(st.integers(1, 900), st.integers(1, 500), st.integers(0, 50), st.sampled_from([1, 3, 32]))
 def test_tiles_cover_each_pixel_once_with_their_margins(length, largest, margin, alignment):
     covered = np.zeros(length, int)
-    for tile in plan_tiles((1, length), largest, margin, alignment):
-        read, write = tile.read[1], tile.write[1]
-        covered[read][tile.keep[1]] += 1
+    for read, write in tile_spans(length, largest, margin, alignment):
+        covered[write] += 1
         assert read.start % alignment == 0
         assert read.start <= max(write.start - margin, 0)
         assert read.stop >= min(write.stop + margin, length)
@@ -74,10 +74,12 @@ def test_given_noise_overrides_the_estimate():
     )
 
 
-def test_the_chosen_plane_is_finished_first_and_alone():
-    job = Job(9 + white((6, 2, 32, 32)), nd.TV(), "ZCYX", Settings(), first=(4, 1, 0, 0))
+def test_the_chosen_plane_is_finished_first():
+    job = Job(
+        9 + white((3, 2, 520, 520)), nd.TV(iterations=2), "ZCYX", Settings(), first=(2, 1, 0, 0)
+    )
     next(step for step in job.run() if step.has_written)
-    assert np.argwhere(job.result.any((2, 3))).tolist() == [[4, 1]]
+    assert np.argwhere(job.result.any((2, 3))).tolist() == [[2, 1]]
 
 
 def test_estimating_reads_little_of_a_huge_array():
@@ -85,10 +87,23 @@ def test_estimating_reads_little_of_a_huge_array():
         shape, dtype, pixels_read = (1000, 50_000, 50_000), np.dtype("f4"), 0
 
         def __getitem__(self, index):
-            shape = [axis.stop - axis.start for axis in index[1:]]
+            shape = [axis.stop - axis.start for axis in index]
             self.pixels_read += np.prod(shape)
-            return 3 * white(shape, seed=index[0])
+            return 3 * white(shape, seed=index[0].start)
 
     huge = Huge()
     assert nd.estimate_noise(huge).std(0) == pytest.approx(3, rel=0.02)
     assert huge.pixels_read < 1e6
+
+
+def test_deep_chunks_are_decoded_once():
+    class Chunked:
+        chunks, dtype, shape, reads = (16, 64, 64), np.dtype(float), (32, 128, 100), 0
+
+        def __getitem__(self, index):
+            self.reads += 1
+            return values[index]
+
+    values, source = white(Chunked.shape), Chunked()
+    np.testing.assert_array_equal(nd.denoise(source, "tv", axes="ZYX"), nd.denoise(values, "tv"))
+    assert source.reads == 2 * 2 * 2

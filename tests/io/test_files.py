@@ -1,5 +1,3 @@
-import json
-
 import imagecodecs
 import numpy as np
 import pytest
@@ -7,8 +5,10 @@ import tifffile
 from PIL import Image as Pillow
 
 import napari_denoise as nd
-from napari_denoise.io.files import read_images, write_image
+from napari_denoise.io import tiff_reader
+from napari_denoise.io.files import read_images
 from napari_denoise.io.image import Image
+from napari_denoise.io.saving import save_image
 
 INDICES = np.random.default_rng(0).integers(0, 200, (20, 30), np.uint8)
 RAMP = np.arange(256)
@@ -40,24 +40,51 @@ def test_sixteen_bit_colour_keeps_its_bits(tmp_path):
     np.testing.assert_array_equal(read_images(tmp_path / "a.png")[0].data, data)
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.ome.tif"])
+@pytest.mark.parametrize("name", ["a.tif", "a.ome.tif", "a.ome.zarr"])
 def test_axes_and_spacing_survive(tmp_path, name):
     spacing = {"X": (0.125, "nm"), "Y": (0.25, "nm"), "Z": (2.0, "mm"), "T": (0.5, "ms")}
     data = np.random.default_rng(0).random((2, 4, 3, 20, 30), np.float32)
-    write_image(tmp_path / name, Image(data, "TZCYX", spacing), {"method": "<é>"})
+    save_image(tmp_path / name, Image(data, "TZCYX", spacing), nd.Recipe(method="tv").to_json())
     [image] = read_images(tmp_path / name)
-    assert (image.axes, image.spacing) == ("TZCYX", spacing)
-    np.testing.assert_array_equal(image.data, data)
-    with tifffile.TiffFile(tmp_path / name) as file:
-        ome = file.ome_metadata and tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
-        text = ome["Description"] if ome else file.imagej_metadata["Info"]
-    assert json.loads(text) == {"method": "<é>"}
+    assert image.spacing == spacing
+    np.testing.assert_array_equal(np.einsum(f"{image.axes}->TZCYX", np.asarray(image.data)), data)
+    assert nd.Recipe.load(tmp_path / name).method == "tv"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"byteorder": ">"}, {"bigtiff": True}, {"compression": "zlib", "tile": (16, 16)}],
+)
+def test_any_tiff_layout_reads_lazily(tmp_path, options, monkeypatch):
+    monkeypatch.setattr(tiff_reader, "_SMALL", 0)
+    data = np.array([INDICES] * 5, np.uint16) * 300
+    tifffile.imwrite(tmp_path / "a.tif", data, **options)
+    [image] = read_images(tmp_path / "a.tif")
+    assert not isinstance(image.data, np.ndarray)
+    np.testing.assert_array_equal(image.data[3, 2:9], data[3, 2:9])
+
+
+def test_a_jpeg_is_turned_upright(tmp_path):
+    exif = Pillow.Exif()
+    exif[0x0112] = 6
+    Pillow.fromarray(INDICES).save(tmp_path / "a.jpg", exif=exif)
+    assert read_images(tmp_path / "a.jpg")[0].data.shape == (30, 20)
+
+
+@pytest.mark.parametrize(
+    "suffix", [".tif", ".png", ".nii.gz", ".mrc", ".dcm", ".czi", ".nd2", ".zarr"]
+)
+def test_mislabelled_files_get_one_line(tmp_path, suffix):
+    path = tmp_path / f"wrong{suffix}"
+    path.write_text("just words " * 200)
+    with pytest.raises(nd.DenoiseError, match=r"^Cannot read \S*wrong[^\n]*$"):
+        read_images(path)
 
 
 def test_hostile_channel_names_stay_text(tmp_path):
     names = ("<b>a</b> & ü,=1", 'say "hi"')
-    write_image(tmp_path / "a.tif", Image(np.array([INDICES] * 2), "CYX", {}, names, True), {})
-    assert read_images(tmp_path / "a.tif")[0].channel_names == names
+    save_image(tmp_path / "a.ome.tif", Image(np.array([INDICES] * 2), "CYX", {}, names))
+    assert read_images(tmp_path / "a.ome.tif")[0].channel_names == names
 
 
 def test_planes_appended_one_by_one_are_a_stack(tmp_path):

@@ -1,12 +1,14 @@
 """What every method in the table must do."""
 
-import json
-
+import cloudpickle
 import numpy as np
 import pytest
 from images import blurred, cells, pair, poisson, rms, spots, white
 
 import napari_denoise as nd
+from napari_denoise.engine.job import Job
+from napari_denoise.engine.settings import Settings
+from napari_denoise.work import finish
 
 BRIEF = {
     "bpfa": {"sweeps": 6, "training_patches": 3000},
@@ -31,7 +33,7 @@ def test_removes_noise_and_leaves_the_input_alone(method):
     result = nd.denoise(noisy, method, details=True)
     assert result.image.dtype == np.float32
     assert rms(result.image - truth[::-1]) < 5.5
-    assert json.loads(json.dumps(result.record))["method"] == method.name
+    assert nd.Recipe.parse(result.recipe.to_json()).denoiser == method
 
 
 def test_follows_gain_and_offset(method):
@@ -80,6 +82,24 @@ def test_tiles_agree_with_the_whole(method):
     truth = np.linspace(50, 150, 400) + 60 * spots(shape, [(30, x) for x in range(0, 400, 32)])
     noisy = truth + 10 * white(shape)
     assert rms(nd.denoise(noisy, method, tile=288) - nd.denoise(noisy, method)) < 1
+
+
+def test_a_plan_gives_the_same_after_a_journey_to_a_worker(method):
+    noisy = pair((40, 40))[0]
+    job = Job(noisy, method, None, Settings())
+    expected = finish(job.run())
+    block = next(job.plan.grid().blocks())
+    np.testing.assert_array_equal(
+        cloudpickle.loads(cloudpickle.dumps(job.plan))(noisy, block), expected
+    )
+
+
+def test_strength_removes_more(method):
+    if method.name in ("bpfa", "dip", "idip"):
+        pytest.skip("it finds the noise level for itself")
+    noisy = pair((64, 64))[0]
+    removed = [rms(nd.denoise(noisy, method, strength=each) - noisy) for each in (0.5, 1, 3)]
+    assert removed[0] < removed[1] < removed[2]
 
 
 def test_progress_rises_to_one(method):

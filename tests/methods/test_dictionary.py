@@ -116,7 +116,7 @@ def test_whitening_undoes_the_colour_of_differenced_noise():
 def test_bpfa_finds_the_noise_level_even_when_told_a_wrong_one(domain):
     noisy, truth = pair(sigma=20)
     result = nd.denoise(noisy, nd.BPFA(domain=domain, atoms=36), sigma=10, details=True)
-    assert result.record["learned"][0]["noise_std"] == pytest.approx(20, rel=0.05)
+    assert result.recipe.learned[0]["noise_std"] == pytest.approx(20, rel=0.05)
     assert rms(result.image - truth) < 7
     assert result.figures["atoms"].shape[0] == 6 * 8
 

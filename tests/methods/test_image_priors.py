@@ -1,5 +1,3 @@
-from threading import Event
-
 import numpy as np
 import pytest
 from images import pair, rms, white
@@ -9,7 +7,7 @@ from napari_denoise.engine import intermediates
 from napari_denoise.engine.job import Job
 from napari_denoise.engine.settings import Settings
 from napari_denoise.methods.idip.mixer import Mixer
-from napari_denoise.work import finish
+from napari_denoise.work import Stop, finish
 
 
 def test_dip_stops_near_its_best_without_the_truth():
@@ -37,7 +35,7 @@ def test_the_seed_decides_the_result(method):
 
 def test_stopping_dip_keeps_the_fit_and_leaves_later_planes_as_they_were():
     noisy, truth = pair((64, 64))
-    stack, stop = np.array([noisy, noisy]), Event()
+    stack, stop = np.array([noisy, noisy]), Stop()
     job = Job(stack, nd.DIP(), "TYX", Settings(), stop=stop)
     checks = []
 
@@ -50,7 +48,7 @@ def test_stopping_dip_keeps_the_fit_and_leaves_later_planes_as_they_were():
         result = finish(job.run(), stop_at_tenth_check)
     assert rms(result[0] - truth) < 7
     assert rms(result[1] - noisy) < 0.5
-    assert job.record["stopped_early"]
+    assert nd.Recipe().after(job).stopped_early
 
 
 def test_mixer_takes_the_given_share_with_a_new_mask_for_each_sample():

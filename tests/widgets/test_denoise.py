@@ -40,7 +40,11 @@ def test_one_click_gives_a_layer_that_overlays_the_source(viewer, open_panel, co
     assert (result.units, result.colormap.name) == (source.units, "green")
     assert result.contrast_limits == [20, 200]
     record = json.loads(json.dumps(result.metadata["napari_denoise"]))
-    assert (record["method"], record["seed"], record["version"]) == ("auto", 0, nd.__version__)
+    assert (record["method"], record["settings"]["seed"], record["version"]) == (
+        "auto",
+        0,
+        nd.__version__,
+    )
     assert nd.NoiseModel(**record["noise"][0]).std(100) == pytest.approx(10, rel=0.1)
 
     complete(panel)
@@ -51,7 +55,7 @@ def test_edited_axes_and_parameters_are_used_and_kept(viewer, open_panel, comple
     viewer.add_image(STACK, name="<b>a</b> & ü,=1")
     panel = open_panel("Total variation")
     panel.axes.value = "CYX"
-    panel.forms["tv"].controls["weight"].value = "2"
+    panel.chooser.forms["tv"].controls["weight"].value = "2"
     complete(panel)
     np.testing.assert_array_equal(
         viewer.layers[1].data, nd.denoise(STACK, nd.TV(weight=2), axes="CYX")
@@ -86,7 +90,7 @@ def test_interruptions_end_the_work_and_leave_no_partial_layer(
         "close dock": lambda: viewer.window.remove_dock_widget(panel.native),
     }[how]()
     qtbot.waitUntil(lambda: is_idle() and panel.run_button.enabled, timeout=10_000)
-    assert not partial[1233].any()
+    assert not partial[1100].any()
     assert list(viewer.layers) == ([] if how == "delete source" else [source])
 
     panel.layer.value = viewer.add_image(STACK)
@@ -99,13 +103,13 @@ def test_errors_are_shown_and_free_the_panel(viewer, open_panel, complete, monke
     viewer.add_image(STACK)
     panel.axes.value = "YX"
     assert "don't fit" in complete(panel)
-    panel.axes.value, panel.settings.controls["sigma"].value = "ZYX", "much"
+    panel.axes.value, panel.chooser.settings.controls["sigma"].value = "ZYX", "much"
     assert "sigma" in complete(panel)
 
     def fail(self, channel):
         raise RuntimeError("shapes differ")
 
-    panel.settings.controls["sigma"].value = ""
+    panel.chooser.settings.controls["sigma"].value = ""
     monkeypatch.setattr(nd.TV, "stable_kernel", fail)
     assert complete(panel) == "RuntimeError: shapes differ"
     assert len(viewer.layers) == 1
@@ -116,7 +120,7 @@ def test_stop_and_keep_gives_the_fit_so_far_and_its_snapshots(viewer, open_panel
     viewer.add_image(noisy)
     panel = open_panel("DIP")
     for name in ("iterations", "patience"):
-        panel.forms["dip"].controls[name].value = 100_000
+        panel.chooser.forms["dip"].controls[name].value = 100_000
     panel.run()
     qtbot.waitUntil(lambda: len(panel.plot.curves.get("loss", [])) > 10, timeout=60_000)
     assert rms(viewer.layers[1].data - truth) < 9
@@ -136,7 +140,7 @@ def test_sample_layers_overlay_the_source(
     source = viewer.add_image(STACK, **GEOMETRY)
     viewer.dims.set_current_step(0, 4)
     panel = open_panel("IDIP")
-    controls = panel.forms["idip"].controls
+    controls = panel.chooser.forms["idip"].controls
     controls["iterations"].value, controls["extras"].value = "2", True
     assert ("only" in complete(panel)) == (planes == 1)
     names = [layer.name.removeprefix("STACK (idip) ") for layer in viewer.layers[2:]]
@@ -159,7 +163,8 @@ def test_an_untouched_form_gives_the_defaults(qtbot, model):
 def test_every_method_has_a_widget_and_every_sample_opens(viewer, open_panel):
     for method in nd.METHODS.values():
         assert (
-            open_panel("Denoise" if method is nd.Auto else method.title).method.value == method.name
+            open_panel("Denoise" if method is nd.Auto else method.title).chooser.method.value
+            == method.name
         )
     viewer.window.remove_dock_widget("all")
     for key, shapes in {

@@ -7,10 +7,9 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from tqdm import tqdm
 
 from napari_denoise.contract import Denoiser, Parameters
-from napari_denoise.engine.axes import MEANINGS, check_axes, guess_axes
+from napari_denoise.engine.axes import MEANINGS
 from napari_denoise.errors import DenoiseError
-from napari_denoise.io.image import Image
-from napari_denoise.work import Work, finish
+from napari_denoise.work import Step, Work, finish
 
 T = TypeVar("T")
 
@@ -50,14 +49,6 @@ def add_axes(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def axes_of(image: Image, options: argparse.Namespace) -> str:
-    if options.axes:
-        return check_axes(options.axes, image.data.shape)
-    # A file with no names for its axes cannot say which two are the plane either.
-    is_unnamed = set(image.axes) <= set("?YX") and image.data.shape[-1] <= 8
-    return guess_axes(image.data, None if is_unnamed else image.axes)
-
-
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Replace existing outputs.")
 
@@ -76,6 +67,11 @@ def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
 def with_progress(work: Work[T], title: str) -> T:
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, desc=title, bar_format=layout) as bar:
-        result = finish(work, lambda step: bar.update(max(min(step.fraction, 1) - bar.n, 0)))
+
+        def advance(step: Step) -> None:
+            bar.set_description_str(step.note or title, refresh=False)
+            bar.update(max(min(step.fraction, 1) - bar.n, 0))
+
+        result = finish(work, advance)
         bar.n = 1
     return result

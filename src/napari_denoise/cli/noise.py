@@ -1,26 +1,39 @@
-"""Print the estimated noise of each channel."""
+"""Describe the noise of each channel."""
 
 import argparse
 from pathlib import Path
 
 from napari_denoise.cli import flags
-from napari_denoise.engine.settings import Settings
+from napari_denoise.recipe import Recipe
 from napari_denoise.work import finish
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument(
+        "-o", "--output", type=Path, help="Draw the curve and spectrum in this PNG."
+    )
     flags.add_axes(parser)
+    flags.add_overwrite(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
+    from napari_denoise.batch.sources import axes_of
+    from napari_denoise.checks.diagnosis import diagnose, picture
     from napari_denoise.engine.stack import Stack
-    from napari_denoise.engine.survey import survey_noise
     from napari_denoise.io.files import read_images
+    from napari_denoise.io.saving import writing
 
+    if options.output:
+        flags.check_output(options.output, [options.input], options.overwrite)
+    diagnoses = []
     for image in read_images(options.input):
-        stack = Stack(image.data, flags.axes_of(image, options))
+        stack = Stack(image.data, axes_of(image, Recipe(axes=options.axes)))
         print(f"{options.input.name}: axes {stack.axes}, shape {stack.shape}")
-        for number, model in enumerate(finish(survey_noise(stack, Settings()))):
-            print(f"  channel {number}: {model.describe()}")
+        for number, each in enumerate(finish(diagnose(stack))):
+            print(f"  channel {number}: {each.noise.describe()}", *each.findings, sep="\n    ")
+            diagnoses.append(each)
+    if options.output:
+        with writing(options.output):
+            options.output.write_bytes(picture(diagnoses))
     return 0

@@ -3,10 +3,11 @@
 import argparse
 import signal
 from pathlib import Path
-from threading import Event
 
 from napari_denoise.cli import flags
+from napari_denoise.recipe import Recipe
 from napari_denoise.training.options import TrainingOptions
+from napari_denoise.work import Stop
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from napari_denoise.batch.sources import axes_of
     from napari_denoise.io.files import read_images
     from napari_denoise.training.finetune import check_model_path, finetune
 
@@ -33,9 +35,9 @@ def execute(options: argparse.Namespace) -> int:
     check_model_path(options.output, options.overwrite)
     noisy = [image for path in options.inputs for image in read_images(path)]
     clean = options.clean and [image.data for path in options.clean for image in read_images(path)]
-    axes = [flags.axes_of(image, options) for image in noisy]
+    axes = [axes_of(image, Recipe(axes=options.axes)) for image in noisy]
 
-    stop = Event()
+    stop = Stop()
     previous = signal.signal(signal.SIGINT, lambda *_: stop.set())
     try:
         work = finetune([image.data for image in noisy], clean, axes, choices, stop)

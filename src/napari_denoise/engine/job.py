@@ -1,38 +1,40 @@
-"""The one loop from a source array to its result."""
+"""One image and one method: learn from the image, then take it block by block to a sink."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from importlib.metadata import version
 from itertools import islice
 from math import prod
-from threading import Event
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import psutil
 
-from napari_denoise.contract import Denoiser, Kernel, TileWork
-from napari_denoise.engine.batch import BatchDenoiser, cast
+from napari_denoise.contract import Denoiser
+from napari_denoise.engine.blocks import Block, Index
 from napari_denoise.engine.intermediates import Intermediates
+from napari_denoise.engine.neighbours import Neighbours
+from napari_denoise.engine.plan import Plan, cast, neighbour_axis
+from napari_denoise.engine.planes import PlaneDenoiser
 from napari_denoise.engine.settings import Settings
 from napari_denoise.engine.stack import Channel, Stack
 from napari_denoise.engine.survey import Survey, given_noise, survey_channel
-from napari_denoise.engine.tiles import Tile, plan_tiles
 from napari_denoise.errors import DenoiseError
-from napari_denoise.work import Step, Work, at_once, part, quietly, relayed
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.runtime.threads import result_of
+from napari_denoise.work import Step, Stop, Work, part, quietly, relayed
 
-RECORD_FORMAT = 1
-_SMALLEST_TILE = 96
-_UNCHANGED = Kernel(at_once, margin=0)
 
-Batch = list[tuple[int, Tile]]
-"""Plane numbers, each with a tile of one shape."""
+class Cluster(Protocol):
+    def start(self, plan: Plan) -> Callable[[np.ndarray, Block], Future]:
+        """A function that has a block denoised elsewhere."""
+
+    def capacity(self) -> int:
+        """How many blocks to keep under way."""
 
 
 class Job:
-    """One image, one method. `run()` fills `result`, `record`, and the details if asked."""
-
     def __init__(
         self,
         image: Any,
@@ -41,150 +43,175 @@ class Job:
         settings: Settings,
         *,
         first: tuple[int, ...] = (),
-        largest_tile: int | None = None,
         details: bool = False,
-        stop: Event | None = None,
+        stop: Stop | None = None,
     ) -> None:
-        """`first` is the index of a pixel whose plane should be finished before the others."""
+        """`first` is the index of a pixel whose block should be finished before the others."""
         self.source = Stack(image, axes)
-        self.method, self.settings = method, settings
-        self._largest_tile, self._wants_details, self._stop = largest_tile, details, stop or Event()
+        self.method, self.settings, self.stop = method, settings, stop or Stop()
+        self._first, self._wants_details = first, details
         given_noise(self.source, settings)
-        self._first_channel, self._first_plane = self.source.locate(
-            first or (0,) * len(self.source.shape)
-        )
-        self._float = np.result_type(self.source.dtype, np.float32)
-        dtype = self.source.dtype if settings.dtype == "same" else self._float
-        self.result = _allocate(self.source.shape, dtype)
-        self._sink = Stack(self.result, self.source.axes)
-        self.intermediates = Intermediates(self.source, self._first_plane, self._float)
-        self.figures: dict[str, np.ndarray] = {}
-        self._channel_records: dict[tuple[int, ...], dict[str, Any]] = {}
+        if settings.neighbours and not method.can_use_neighbours:
+            raise DenoiseError(f"{method.title} cannot use neighbours. Auto and BM3D can.")
+        working = np.result_type(self.source.dtype, np.float32)
+        self.dtype = self.source.dtype if settings.dtype == "same" else working
+        self.plan = Plan(self.source.layout, {}, working, self.dtype)
+        self.noise: list[NoiseModel] = []
+        """For each colour of each channel, in the image's units."""
+        self._surveys: dict[Channel, list[Survey]] = {}
+        self.result: Any = None
+        self.intermediates = Intermediates({}, self.source.layout, working, first)
 
     @property
-    def record(self) -> dict[str, Any]:
-        """How the result was made, as JSON."""
-        channels = [record for _, record in sorted(self._channel_records.items())]
+    def result_bytes(self) -> int:
+        return prod(self.source.shape) * self.dtype.itemsize
+
+    @property
+    def learned(self) -> list[dict[str, Any]]:
+        return [each.kernel.record for each in self.plan.denoisers.values()]
+
+    @property
+    def figures(self) -> dict[str, np.ndarray]:
+        kernels = [each.kernel for each in self.plan.denoisers.values()]
         return {
-            "format": RECORD_FORMAT,
-            "version": version("napari-denoise"),
-            "method": self.method.name,
-            "parameters": self.method.model_dump(mode="json"),
-            "axes": self.source.axes,
-            **self.settings.model_dump(mode="json"),
-            "noise": [model for record in channels for model in record["noise"]],
-            "learned": [record["learned"] for record in channels],
-            "stopped_early": self._stop.is_set(),
+            f"{name} {number}" if len(kernels) > 1 else name: figure
+            for number, kernel in enumerate(kernels)
+            for name, figure in kernel.figures.items()
         }
 
     def findings(self) -> list[str]:
         """What a user should be told of the finished run."""
-        summaries = (record["learned"].get("summary") for record in self._channel_records.values())
+        summaries = (record.get("summary") for record in self.learned)
         return [line for line in (*summaries, self.intermediates.note) if line]
 
     def run(self) -> Work[np.ndarray]:
-        channels = sorted(self.source.channels, key=lambda c: c.position != self._first_channel)
-        for done, channel in enumerate(channels):
-            work = self._run_channel(channel)
-            yield from part(work, done / len(channels), (done + 1) / len(channels))
+        """The whole job, in memory."""
+        free = psutil.virtual_memory().available
+        if self.result_bytes > free:
+            raise DenoiseError(
+                f"The result needs {self.result_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of "
+                "memory is free. Use denoise_files, or give a dask array."
+            )
+        self.result = np.zeros(self.source.shape, self.dtype)
+        learning = yield from self.prepare()
+        yield from part(self.fill(self.result), learning, 1)
         return self.result
 
-    def _run_channel(self, channel: Channel) -> Work[None]:
-        surveys = yield from survey_channel(self.source, channel, self.settings)
-        for done, survey in enumerate(surveys):
-            yield from part(self._denoise(survey), done / len(surveys), (done + 1) / len(surveys))
-        if self.source.has_alpha:
-            alpha = channel._replace(colours=range(channel.colours.stop, self.source.samples))
-            yield from part(self._sweep(alpha, _UNCHANGED, at_once), 1, 1)
-
-    def _denoise(self, survey: Survey) -> Work[None]:
-        channel = survey.channel
-        key = (*channel.position, channel.colours.start)
-        noise = [model.model_dump(mode="json") for model in survey.noise]
-        self._channel_records[key] = {"noise": noise, "learned": {}}
-        offset, scale = survey.units()
-        if not scale:
-            yield from self._sweep(channel, _UNCHANGED, at_once)
-            return
-        calibration = survey.calibration(self.settings, self._stop)
-        kernel = yield from quietly(self.method.prepare(calibration))
-        self.intermediates.reserve(kernel.intermediates if self._wants_details else {})
-        denoise = BatchDenoiser(
-            kernel.run, calibration.noise, offset, scale, self.settings.remove_hot_pixels
+    def reuse_surveys(self, other: "Job") -> None:
+        """From a job on the same image, if that one saw its noise in the same way."""
+        ours, theirs = (
+            (job.source.axes, job.settings.sigma, job.settings.noise) for job in (self, other)
         )
+        if ours == theirs:
+            self._surveys = dict(other._surveys)
+
+    def prepare(self) -> Work[float]:
+        """Complete the plan, and give the share of the whole job that this was."""
+        for channel in self.source.channels:
+            if channel not in self._surveys:
+                self._surveys[channel] = yield from survey_channel(
+                    self.source, channel, self.settings
+                )
+            for survey in self._surveys[channel]:
+                self.noise += survey.noise
+                if survey.units[1]:
+                    self.plan.denoisers[survey.channel] = yield from quietly(self._denoiser(survey))
+        kernel = self.plan.kernel
+        if self._wants_details:
+            layout, dtype = self.plan.layout, self.plan.working_dtype
+            self.intermediates = Intermediates(kernel.intermediates, layout, dtype, self._first)
         pixels = self.source.plane_count * prod(self.source.plane_shape)
-        learning = kernel.learning_pixels / (kernel.learning_pixels + pixels)
-        if kernel.learn:
-            tiles = plan_tiles(
-                self.source.plane_shape, kernel.tile, kernel.margin, kernel.alignment
-            )
-            shown = [(self._first_plane, tiles[len(tiles) // 2])]
-            work = self._run_batch(channel, shown, replace(denoise, run=kernel.learn))
-            yield from part(work, 0, learning)
-        yield from part(self._sweep(channel, kernel, denoise), learning, 1)
-        self._channel_records[key]["learned"] = kernel.record
-        for name, figure in kernel.figures.items():
-            self.figures[name if name not in self.figures else f"{name} {len(self.figures)}"] = (
-                figure
-            )
+        share = kernel.learning_pixels / (kernel.learning_pixels + pixels)
+        learners = [channel for channel, each in self.plan.denoisers.items() if each.kernel.learn]
+        for done, channel in enumerate(learners):
+            block = self._shown_block(channel.position)
+            work = self.plan.for_learning(channel).denoise(self.source.read(block.read), block)
+            start, stop = (share * n / len(learners) for n in (done, done + 1))
+            yield from part(relayed(work, partial(self._show, block.write)), start, stop)
+        return share
 
-    def _sweep(self, channel: Channel, kernel: Kernel, denoise: TileWork) -> Work[None]:
-        side, pixels = min(kernel.tile, self._largest_tile or kernel.tile), kernel.batch_pixels
-        count, done = self.source.plane_count, 0
-        while done < count:
-            tiles = plan_tiles(self.source.plane_shape, side, kernel.margin, kernel.alignment)
-            # The plane on screen goes alone, so that it shows as soon as it can.
-            together = max(1, pixels // prod(self.source.plane_shape)) if done else 1
-            numbers = range(done, min(done + together, count))
-            planes = [(self._first_plane + number) % count for number in numbers]
-            try:
-                at = done / count
-                for batch in _batches(planes, tiles, pixels):
-                    share = len(batch) / (len(tiles) * count)
-                    yield from part(self._run_batch(channel, batch, denoise), at, at + share)
-                    at += share
-                done = numbers.stop
-            except MemoryError as error:
-                if side <= _SMALLEST_TILE:
-                    raise DenoiseError(
-                        f"Out of memory even with small tiles ({error}). Free some, or choose "
-                        "another device."
-                    ) from error
-                side = max(min(side, max(self.source.plane_shape)) // 2, _SMALLEST_TILE)
-                pixels = side**2
-
-    def _run_batch(self, channel: Channel, batch: Batch, denoise: TileWork) -> Work[None]:
-        values = [self.source.read(channel, plane, tile.read) for plane, tile in batch]
-        store = partial(self._store, channel, batch)
-        result = yield from relayed(denoise(np.array(values, self._float)), store)
-        yield store(Step(1, preview=result))
-
-    def _store(self, channel: Channel, batch: Batch, step: Step) -> Step:
-        """Previews go where the result will, so whoever shows the result shows them too."""
-        if step.preview is not None:
-            for (plane, tile), image in zip(
-                batch, cast(step.preview, self.result.dtype), strict=True
-            ):
-                self._sink.write(channel, plane, tile.write, image[:, *tile.keep])
-        for number, (plane, tile) in enumerate(batch if step.intermediates else []):
-            own = {name: series[:, number] for name, series in step.intermediates.items()}
-            self.intermediates.write(channel, plane, tile, own)
-        return Step(step.fraction, step.preview is not None, step.losses)
-
-
-def _batches(planes: list[int], tiles: list[Tile], pixels: int) -> Iterator[Batch]:
-    """Tiles of one shape, up to that many pixels at a time."""
-    for shape in dict.fromkeys(tile.shape for tile in tiles):
-        alike = iter([(plane, tile) for plane in planes for tile in tiles if tile.shape == shape])
-        while batch := list(islice(alike, max(1, pixels // prod(shape)))):
-            yield batch
-
-
-def _allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    needed, free = prod(shape) * dtype.itemsize, psutil.virtual_memory().available
-    if needed > free:
-        raise DenoiseError(
-            f"The result needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is "
-            "free. Denoise a part of the image at a time."
+    def _denoiser(self, survey: Survey) -> Work[PlaneDenoiser]:
+        settings, calibration = self.settings, survey.calibration(self.settings, self.stop)
+        prepare = partial(self.method.prepare_at, strength=settings.strength)
+        kernel, neighbours = (yield from prepare(calibration)), None
+        if settings.neighbours and (axis := neighbour_axis(self.plan.layout)) is not None:
+            reach = min(settings.neighbours, self.source.shape[axis] - 1)
+            length = self.source.shape[axis]
+            neighbours = yield from Neighbours.prepare(prepare, calibration, reach, length)
+        units = survey.units
+        return PlaneDenoiser(
+            kernel, calibration.noise, *units, settings.remove_hot_pixels, neighbours
         )
-    return np.zeros(shape, dtype)
+
+    def region(self, index: Index) -> Work[np.ndarray]:
+        """A part of one plane of the result, as the full run gives it. Call `prepare` first."""
+        block = self.plan.block_for(index)
+        return self.plan.denoise(self.source.read(block.read), block)
+
+    def _shown_block(self, position: tuple[int, ...]) -> Block:
+        """One tile of the first plane, in that channel."""
+        layout = self.plan.layout
+        at = dict(enumerate(self._first)) | dict(zip(layout.where("C"), position, strict=True))
+        read, write = map(list, next(self.plan.grid(self.settings.tile).blocks(self._first)))
+        for axis in layout.where("TZIC"):
+            read[axis] = write[axis] = slice(at.get(axis, 0), at.get(axis, 0) + 1)
+        return Block(tuple(read), tuple(write))
+
+    def _show(self, index: Index, step: Step) -> Step:
+        """Previews go where the result will, so whoever shows the result shows them too."""
+        is_shown = step.preview is not None and self.result is not None
+        if step.preview is not None and is_shown:
+            self.result[index] = cast(step.preview, self.dtype)
+        if step.intermediates:
+            self.intermediates.write(index, step.intermediates)
+        return Step(step.fraction, is_shown, losses=step.losses)
+
+    def fill(
+        self,
+        sink: Any,
+        done: int = 0,
+        on_written: Callable[[int], object] = lambda count: None,
+        cluster: Cluster | None = None,
+    ) -> Work[None]:
+        """Write every block after the first `done`. Reading, computing and writing overlap."""
+        grid = self.plan.grid(self.settings.tile)
+        submit = cluster.start(self.plan) if cluster else None
+
+        def write(block: Block, result: np.ndarray | Future, count: int) -> None:
+            values = result if isinstance(result, np.ndarray) else result.result()
+            sink[block.write] = cast(values, self.dtype)
+            on_written(count)
+
+        reader, writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        writes: deque[Future] = deque()
+        try:
+            blocks = islice(grid.blocks(self._first), done, None)
+            for number, (block, reading) in enumerate(self._read_ahead(blocks, reader), done):
+                start, stop = number / len(grid), (number + 1) / len(grid)
+                values = yield from result_of(reading, start)
+                if submit:
+                    result = submit(values, block)
+                else:
+                    work = relayed(
+                        self.plan.denoise(values, block), partial(self._show, block.write)
+                    )
+                    result = yield from part(work, start, stop)
+                writes.append(writer.submit(write, block, result, number + 1))
+                # A result in memory is on screen, and must be there when the step says so.
+                allowed = cluster.capacity() if cluster else 2 * (sink is not self.result)
+                while len(writes) > (allowed if stop < 1 else 0):
+                    yield from result_of(writes.popleft(), stop)
+                yield Step(stop, has_written=sink is self.result)
+        finally:
+            reader.shutdown(wait=False, cancel_futures=True)
+            writer.shutdown(wait=not cluster, cancel_futures=True)
+
+    def _read_ahead(
+        self, blocks: Iterator[Block], reader: ThreadPoolExecutor
+    ) -> Iterator[tuple[Block, Future]]:
+        ahead: deque[tuple[Block, Future]] = deque()
+        for block in blocks:
+            ahead.append((block, reader.submit(self.source.read, block.read)))
+            if len(ahead) > 1:
+                yield ahead.popleft()
+        yield from ahead

@@ -1,5 +1,6 @@
-"""An array of any shape, seen as channels of planes. Only the windows asked for are read."""
+"""An array of any shape, seen as channels of planes. Only what is asked for is read."""
 
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -7,7 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_denoise.engine.axes import check_axes, check_image, guess_axes
-from napari_denoise.engine.tiles import Window
+from napari_denoise.engine.blocks import Index
+from napari_denoise.engine.chunk_cache import cached_if_deep
+from napari_denoise.errors import DenoiseError
+
+Window = tuple[slice, slice]
 
 
 class Channel(NamedTuple):
@@ -19,55 +24,67 @@ class Channel(NamedTuple):
     """Along the S axis: one entry, or red, green and blue. Alpha is in no channel."""
 
 
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    axes: str
+
+    def where(self, letters: str) -> list[int]:
+        return [axis for axis, letter in enumerate(self.axes) if letter in letters]
+
+    def sizes(self, letters: str) -> list[int]:
+        return [self.shape[axis] for axis in self.where(letters)]
+
+    @property
+    def order(self) -> list[int]:
+        """The axes with the sequences first, then channels, colours and the plane."""
+        return [axis for letters in ("TZI", "C", "S", "Y", "X") for axis in self.where(letters)]
+
+    def to_planes(self, values: np.ndarray) -> np.ndarray:
+        """A block of one channel as (planes, colours, y, x)."""
+        moved = values.transpose(self.order)
+        return moved.reshape(-1, moved.shape[-3] if "S" in self.axes else 1, *moved.shape[-2:])
+
+    def from_planes(self, planes: np.ndarray, index: Index) -> np.ndarray:
+        shape = [index[axis].stop - index[axis].start for axis in self.order]
+        return planes.reshape(shape).transpose(np.argsort(self.order))
+
+
 class Stack:
     def __init__(self, array: Any, axes: str | None = None) -> None:
-        self.array = array if hasattr(array, "shape") else np.asarray(array)
-        check_image(self.array)
-        self.shape = tuple(self.array.shape)
-        self.dtype = np.dtype(self.array.dtype)
-        self.axes = check_axes(guess_axes(self.array) if axes is None else axes, self.shape)
-        self.plane_shape = (self._sizes("Y")[0], self._sizes("X")[0])
-        self.plane_count = prod(self._sizes("TZI"))
-        self.samples = prod(self._sizes("S"))
-        self.has_alpha = self.samples in (2, 4)
-        colours = range(self.samples - self.has_alpha)
-        self.channels = [Channel(at, colours) for at in product(*map(range, self._sizes("C")))]
-        # Along S, Y and X: where each lies in a window of the array.
-        kept = [letter for letter in self.axes if letter in "SYX"]
-        self._order = [kept.index(letter) for letter in "SYX" if letter in kept]
+        array = array if hasattr(array, "shape") else np.asarray(array)
+        check_image(array)
+        self.shape, self.dtype = tuple(map(int, array.shape)), np.dtype(array.dtype)
+        self.axes = check_axes(guess_axes(array) if axes is None else axes, self.shape)
+        self.array, self.layout = array, Layout(self.shape, self.axes)
+        self._reader = cached_if_deep(array, self.layout.where("SYX"))
+        sizes = self.layout.sizes
+        self.plane_shape = (sizes("Y")[0], sizes("X")[0])
+        self.plane_count = prod(sizes("TZI"))
+        samples = prod(sizes("S"))
+        colours = range(samples - (samples in (2, 4)))
+        self.channels = [Channel(at, colours) for at in product(*map(range, sizes("C")))]
 
-    def _sizes(self, letters: str) -> list[int]:
-        return [size for size, axis in zip(self.shape, self.axes, strict=True) if axis in letters]
+    def read(self, index: Index) -> np.ndarray:
+        """It may be a view of the user's array: never write to it."""
+        try:
+            return np.asarray(self._reader[index])
+        except Exception as error:  # a damaged file can make a decoder raise anything
+            raise DenoiseError(
+                f"Cannot read the pixels ({type(error).__name__}: {error})."
+            ) from error
 
-    def locate(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
-        """The channel position and the plane number of a pixel."""
-        pairs = list(zip(index, self.axes, strict=False))
-        sequence = [at for at, axis in pairs if axis in "TZI"]
-        plane = int(np.ravel_multi_index(sequence, self._sizes("TZI"))) if sequence else 0
-        return tuple(at for at, axis in pairs if axis == "C"), plane
-
-    def plane_origin(self, plane: int) -> tuple[int, ...]:
-        """The index of a plane's first pixel."""
-        corner = self._index(self.channels[0], plane, (slice(0, 1), slice(0, 1)))
-        return tuple(at if isinstance(at, int) else 0 for at in corner)
-
-    def _index(self, channel: Channel, plane: int, window: Window) -> tuple[int | slice, ...]:
-        position, sequence = iter(channel.position), []
-        for size in reversed(self._sizes("TZI")):
-            plane, at = divmod(plane, size)
-            sequence.append(at)
-        colours = slice(channel.colours.start, channel.colours.stop)
-        spans = {"Y": window[0], "X": window[1], "S": colours}
-        return tuple(
-            spans[axis] if axis in spans else next(position) if axis == "C" else sequence.pop()
-            for axis in self.axes
-        )
-
-    def read(self, channel: Channel, plane: int, window: Window) -> np.ndarray:
-        """(colours, y, x). It may be a view of the user's array: never write to it."""
-        values = np.asarray(self.array[self._index(channel, plane, window)]).transpose(self._order)
-        return values.reshape(-1, *values.shape[-2:])
-
-    def write(self, channel: Channel, plane: int, window: Window, values: np.ndarray) -> None:
-        values = values if "S" in self.axes else values[0]
-        self.array[self._index(channel, plane, window)] = values.transpose(np.argsort(self._order))
+    def read_plane(self, channel: Channel, plane: int, window: Window) -> np.ndarray:
+        """(colours, y, x) of the plane with that number."""
+        position = iter(channel.position)
+        sequence = iter(map(int, np.unravel_index(plane, self.layout.sizes("TZI") or (1,))))
+        spans = {
+            "Y": window[0],
+            "X": window[1],
+            "S": slice(channel.colours.start, channel.colours.stop),
+        }
+        index = []
+        for letter in self.axes:
+            at = 0 if letter in spans else next(position if letter == "C" else sequence)
+            index.append(spans.get(letter, slice(at, at + 1)))
+        return self.layout.to_planes(self.read(tuple(index)))[0]

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd
-from threading import Event
 
 import numpy as np
 
 from napari_denoise.contract import Calibration
 from napari_denoise.engine.defects import fill_missing
 from napari_denoise.engine.settings import Settings
-from napari_denoise.engine.stack import Channel, Stack
-from napari_denoise.engine.tiles import Window
+from napari_denoise.engine.stack import Channel, Stack, Window
 from napari_denoise.errors import DenoiseError
 from napari_denoise.noise.estimate import estimate
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.work import Step, Work
+from napari_denoise.work import Step, Stop, Work
 
 _CROP = 256
 _SAMPLE_PIXELS = 2**19
@@ -29,6 +28,7 @@ class Survey:
     noise: tuple[NoiseModel, ...]
     """For each colour, in the image's units."""
 
+    @cached_property
     def units(self) -> tuple[float, float]:
         """The offset and scale that bring noise to about 1. The scale is 0 if there is none."""
         values = self.sample[np.isfinite(self.sample)]
@@ -39,11 +39,11 @@ class Survey:
         # Kernels work in float32, where fainter noise is lost in the rounding.
         return offset, scale if scale > 2e-7 * values.std() else 0
 
-    def calibration(self, settings: Settings, stop: Event | None = None) -> Calibration:
-        offset, scale = self.units()
+    def calibration(self, settings: Settings, stop: Stop | None = None) -> Calibration:
+        offset, scale = self.units
         sample = fill_missing(((self.sample - offset) / scale).astype(np.float32))
         noise = tuple(_with_floor(model.rescaled(offset, scale)) for model in self.noise)
-        return Calibration(sample, noise, scale, settings.seed, settings.device, stop or Event())
+        return Calibration(sample, noise, scale, settings.seed, settings.device, stop or Stop())
 
 
 def _with_floor(noise: NoiseModel) -> NoiseModel:
@@ -76,7 +76,7 @@ def sample_channel(stack: Stack, channel: Channel) -> Work[np.ndarray]:
     """Crops from all over the channel. Blank ones are passed over, however many there are."""
     crops: list[np.ndarray] = []
     for plane, window in scattered_crops(stack, _CROP):
-        crop = stack.read(channel, plane, window).astype(float)
+        crop = stack.read_plane(channel, plane, window).astype(float)
         crop[~np.isfinite(crop)] = np.nan
         if (np.fmax.reduce(crop, (1, 2)) > np.fmin.reduce(crop, (1, 2))).any():
             crops.append(crop)
@@ -125,10 +125,12 @@ def survey_channel(stack: Stack, channel: Channel, settings: Settings) -> Work[l
     ]
 
 
-def survey_noise(stack: Stack, settings: Settings) -> Work[list[NoiseModel]]:
-    """The model of every colour of every channel."""
+def survey_noise(
+    stack: Stack, settings: Settings, most: int | None = None
+) -> Work[list[NoiseModel]]:
+    """The model of every colour of every channel, or of the first `most` channels."""
     models: list[NoiseModel] = []
-    for channel in stack.channels:
+    for channel in stack.channels[:most]:
         for survey in (yield from survey_channel(stack, channel, settings)):
             models += survey.noise
     return models

@@ -10,6 +10,11 @@ class Auto(Denoiser):
 
     name = "auto"
     title = "Auto"
+    citation = LEMANet.citation
+    can_use_neighbours = True
 
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
         return LEMANet().prepare(calibration)
+
+    def prepare_at(self, calibration: Calibration, strength: float) -> Work[Kernel]:
+        return LEMANet().prepare_at(calibration, strength)

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from napari_denoise.contract import Calibration, Denoiser, Kernel
 from napari_denoise.methods.gaussian import equivalent_white_std, signal_range
-from napari_denoise.noise.model import NoiseModel
 from napari_denoise.work import Work, at_once
 
 _STRONGEST = 60 / 255
@@ -20,6 +19,8 @@ class FFDNet(Denoiser):
 
     name = "ffdnet"
     title = "FFDNet"
+    citation = "Zhang, Zuo and Zhang 2018"
+    can_use_neighbours = True
 
     weights: Literal["shipped", "authors"] | Path = Field(
         "shipped",
@@ -42,7 +43,8 @@ class FFDNet(Denoiser):
         from napari_denoise.networks.inference import Runner, load
 
         network, digest = load(self._weights_file(len(calibration.noise)), FFDNetModule)
-        noise = [_as_white(model) for model in calibration.noise]
+        # It knows white noise only, so correlated noise is declared as stronger.
+        noise = [m.scaled(float(equivalent_white_std(m.power))) for m in calibration.noise]
         low, high = signal_range(calibration.sample)
         span = max(high - low, max(float(model.std(high)) for model in noise) / _STRONGEST)
         low = (low + high - span) / 2
@@ -59,10 +61,3 @@ class FFDNet(Denoiser):
 
         record = {"weights_sha256": digest}
         return at_once(Kernel(run, 32, network.alignment, 640, runner.batch_pixels, record))
-
-
-def _as_white(noise: NoiseModel) -> NoiseModel:
-    """FFDNet knows white noise only, so correlated noise is declared as stronger."""
-    factor = float(equivalent_white_std(noise.power)) ** 2
-    variances = tuple(factor * variance for variance in noise.variances)
-    return noise.model_copy(update={"variances": variances, "gain": factor * noise.gain})

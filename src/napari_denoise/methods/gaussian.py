@@ -78,8 +78,9 @@ class Stabilised:
         power = np.empty((3, BLOCK, BLOCK))
         for colour, crops in enumerate(self.sample.swapaxes(0, 1)):
             model = estimate(crops.astype(float))
-            power[colour] = model.power * np.clip(np.median(model.variance(crops)), 1e-3, 4)
-        return power
+            power[colour] = model.power * max(np.median(model.variance(crops)), 1e-3)
+        # Their total is the noise model's to say.
+        return power / power.mean()
 
 
 class GaussianDenoiser(Denoiser):

@@ -1,13 +1,24 @@
 """LEMANet as a method."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 from pydantic import Field
 
 from napari_denoise.contract import Calibration, Denoiser, Kernel
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.work import Work, at_once
+from napari_denoise.work import Work, at_once, part
+
+if TYPE_CHECKING:
+    from napari_denoise.networks.inference import Runner
+
+
+def suits_bfloat16(calibration: Calibration) -> bool:
+    """Where structure stands far above the noise, eight bits cannot hold both."""
+    return bool(np.ptp(calibration.sample, (2, 3)).mean() < 150)
 
 
 class LEMANet(Denoiser):
@@ -19,6 +30,8 @@ class LEMANet(Denoiser):
 
     name = "lemanet"
     title = "LEMANet"
+    citation = "Li and Lei, Image denoising based on local expectation-maximization attention"
+    can_use_neighbours = True
 
     weights: Literal["shipped"] | Path = Field(
         "shipped", description="'shipped', or the path of a model that you trained."
@@ -28,19 +41,53 @@ class LEMANet(Denoiser):
     )
 
     def weights_file(self, noise: tuple[NoiseModel, ...]) -> Path:
-        from napari_denoise.networks.files import SHIPPED
-
         if isinstance(self.weights, Path):
             return self.weights.expanduser()
-        if len(noise) == 3:
-            return SHIPPED / "lemanet-colour.safetensors"
-        return SHIPPED / f"lemanet-{'gaussian' if noise[0].exact else 'grey'}.safetensors"
+        return _shipped("colour" if len(noise) == 3 else "gaussian" if noise[0].exact else "grey")
 
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
-        from napari_denoise.networks.inference import Runner, load
-        from napari_denoise.networks.lemanet import LEMANetModule
+        path, noise = self.weights_file(calibration.noise), calibration.noise
+        reduced = suits_bfloat16(calibration)
+        runner, digest = _runner(path, noise, calibration.device, self.views, reduced)
+        alignment, record = runner.network.alignment, {"weights_sha256": digest}
+        return at_once(Kernel(runner, 32, alignment, 768, runner.batch_pixels, record))
 
-        network, digest = load(self.weights_file(calibration.noise), LEMANetModule)
-        runner = Runner(network, calibration.noise, calibration.device, True, self.views)
-        record = {"weights_sha256": digest}
-        return at_once(Kernel(runner, 32, network.alignment, 768, runner.batch_pixels, record))
+    def prepare_at(self, calibration: Calibration, strength: float) -> Work[Kernel]:
+        """The network judges the noise for itself, and would overrule a false level.
+
+        So below 1, a part of what it removed goes back. Above 1, the network for known noise
+        smooths its result for the excess.
+        """
+        kernel = yield from self.prepare(calibration)
+        if strength == 1:
+            return kernel
+        excess = max(strength**2 - 1, 0) ** 0.5
+        noise = [
+            model.scaled(excess).model_copy(update={"spectrum": None})
+            for model in calibration.noise
+        ]
+        smooth = _runner(_shipped("gaussian"), noise, calibration.device, 1)[0]
+
+        def run(tiles: np.ndarray) -> Work[np.ndarray]:
+            result = yield from part(kernel.run(tiles), 0, 0.5 if excess else 1)
+            if excess:
+                return (yield from part(smooth(result), 0.5, 1))
+            return tiles + strength * (result - tiles)
+
+        return replace(kernel, run=run)
+
+
+def _shipped(kind: str) -> Path:
+    from napari_denoise.networks.files import SHIPPED
+
+    return SHIPPED / f"lemanet-{kind}.safetensors"
+
+
+def _runner(
+    path: Path, noise: Sequence[NoiseModel], device: str, views: int, reduced: bool = False
+) -> tuple["Runner", str]:
+    from napari_denoise.networks.inference import Runner, load
+    from napari_denoise.networks.lemanet import LEMANetModule
+
+    network, digest = load(path, LEMANetModule)
+    return Runner(network, noise, device, reduced, views), digest

@@ -13,6 +13,7 @@ class NLMeans(GaussianDenoiser):
 
     name = "nl-means"
     title = "Non-local means"
+    citation = "Buades, Coll and Morel 2005, in scikit-image"
 
     patch_size: int = Field(5, ge=3, le=15, description="Side of the patches that are compared.")
     patch_distance: int = Field(6, ge=1, le=15, description="How far to search, in pixels.")

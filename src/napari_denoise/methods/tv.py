@@ -16,6 +16,7 @@ class TV(GaussianDenoiser):
 
     name = "tv"
     title = "Total variation"
+    citation = "Chambolle 2004, in scikit-image"
 
     weight: float = Field(0.8, ge=0.01, le=10, description="In noise stds. More is flatter.")
     iterations: int = Field(40, ge=2, le=300, description="More come closer to the minimum.")

@@ -17,6 +17,7 @@ class Wavelet(GaussianDenoiser):
 
     name = "wavelet"
     title = "Wavelet"
+    citation = "Coifman and Donoho 1995, in scikit-image"
 
     threshold: float = Field(2.8, ge=0.1, le=10, description="In noise stds. More is smoother.")
 

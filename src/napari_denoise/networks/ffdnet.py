@@ -1,10 +1,16 @@
 """FFDNet (Zhang, Zuo and Zhang 2018)."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.hooks import unserializable_hook
+
+
+def _masked(mask: Tensor, gradient: Tensor) -> Tensor:
+    return gradient * mask.to(gradient.device)
 
 
 class FFDNetModule(nn.Module):
@@ -47,7 +53,7 @@ class FFDNetModule(nn.Module):
                 free[:, :sub_images] = 0
             layer.weight *= free
             layer.weight[:sub_images, :sub_images, 1, 1] = torch.eye(sub_images)
-            layer.weight.register_hook(lambda slope, free=free: slope * free.to(slope.device))
+            layer.weight.register_hook(unserializable_hook(partial(_masked, free)))
             assert layer.bias is not None
             layer.bias.zero_().requires_grad_(layer is first)
         # Lifted on the way, so that ReLU passes noise that dips below zero.

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Event
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor
 from napari_denoise.networks.inference import pad_to_multiple
 from napari_denoise.networks.skip import SkipNetwork
 from napari_denoise.networks.trainer import Trainer
-from napari_denoise.work import Step, Work
+from napari_denoise.work import Step, Stop, Work
 
 CHECK_EVERY = 10
 _INPUTS = 16
@@ -85,7 +84,7 @@ def fit_until_worse(
     criterion: Callable[[np.ndarray], float],
     iterations: int,
     patience: int,
-    stop: Event,
+    stop: Stop,
 ) -> Work[np.ndarray]:
     """The `finished` images at the lowest criterion. Each preview is their mean at that time."""
     best, best_score, best_at = finished(fit.images), np.inf, 0
@@ -106,7 +105,7 @@ def fit_until_worse(
     return best
 
 
-def is_too_late(stop: Event) -> bool:
+def is_too_late(stop: Stop) -> bool:
     """Whether the user stopped before this tile's fit began. Its best so far is then the input."""
     if stop.is_set():
         warnings.warn("Stopped early: what had not been fitted yet is left noisy.", stacklevel=1)

@@ -88,10 +88,15 @@ class Runner:
     ) -> None:
         if network.settings["channels"] not in (1, len(noise)):
             raise DenoiseError("These weights are for RGB images, and this image is grey.")
-        self.device = choose_device(device)
+        self.device, self._device_name = choose_device(device), device
         self.network = network if self.device.type == "cpu" else deepcopy(network).to(self.device)
         self.noise, self.reduced = noise, reduced
         self.views = (0, 7, 3, 4, 1, 6, 2, 5)[:views]
+
+    def __reduce__(self) -> tuple[type["Runner"], tuple[object, ...]]:
+        """A cluster's worker chooses its own device."""
+        network = deepcopy(self.network).cpu()
+        return Runner, (network, self.noise, self._device_name, self.reduced, len(self.views))
 
     @property
     def batch_pixels(self) -> int:

@@ -9,24 +9,34 @@ from napari_denoise.noise.spectrum import estimate_spectrum
 from napari_denoise.noise.stripes import stripe_pattern, stripe_std
 
 _NO_NOISE = NoiseModel(intensities=(0,), variances=(0,))
+_NO_POINTS = np.zeros((2, 0))
 _FEWEST_BLOCKS = 8
 
 
 def estimate(crops: np.ndarray) -> NoiseModel:
     """The model of (crops, y, x) from one channel, with NaN where values are missing."""
+    return estimate_with_points(crops)[0]
+
+
+def estimate_with_points(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
+    """The model, and the intensities and variances that its curve was fitted to: (2, points)."""
     values = crops[np.isfinite(crops)]
     if values.size == 0 or values.min() == values.max():
-        return _NO_NOISE
+        return _NO_NOISE, _NO_POINTS
     offset, scale = float(values.min()), float(np.ptp(values))
-    return _estimate_normalised((crops - offset) / scale).rescaled(-offset / scale, 1 / scale)
+    model, points = _estimate_normalised((crops - offset) / scale)
+    return model.rescaled(-offset / scale, 1 / scale), points * [[scale], [scale**2]] + [
+        [offset],
+        [0],
+    ]
 
 
-def _estimate_normalised(crops: np.ndarray) -> NoiseModel:
+def _estimate_normalised(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
     if min(crops.shape[1:]) < BLOCK:
-        return _from_differences(crops)
+        return _from_differences(crops), _NO_POINTS
     blocks = Blocks.of(crops)
     if len(blocks.mean) < _FEWEST_BLOCKS:
-        return _from_differences(crops)
+        return _from_differences(crops), _NO_POINTS
     row_std, column_std = stripe_std(crops), stripe_std(crops.swapaxes(1, 2))
     if row_std or column_std:
         patterns = np.array([stripe_pattern(crop, row_std, column_std) for crop in crops])
@@ -44,7 +54,7 @@ def _estimate_normalised(crops: np.ndarray) -> NoiseModel:
     darkest, brightest = blocks.mean.min(), blocks.mean.max()
     knots = darkest + (brightest - darkest + 1e-6) * np.linspace(0, 1, 20) ** 2
     variances, gain, intercept = fit_curve(measured, knots)
-    return NoiseModel(
+    model = NoiseModel(
         intensities=knots.tolist(),
         variances=variances.tolist(),
         gain=gain,
@@ -53,6 +63,7 @@ def _estimate_normalised(crops: np.ndarray) -> NoiseModel:
         row_std=row_std,
         column_std=column_std,
     )
+    return model, np.array([measured.intensity, measured.variance])
 
 
 def _from_differences(crops: np.ndarray) -> NoiseModel:

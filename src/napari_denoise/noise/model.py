@@ -96,6 +96,16 @@ class NoiseModel(BaseModel):
             }
         )
 
+    def scaled(self, factor: float) -> Self:
+        """Noise that many times as strong, on the same image."""
+        return self.model_copy(
+            update={
+                "variances": tuple(variance * factor**2 for variance in self.variances),
+                "gain": self.gain * factor**2,
+                "intercept": self.intercept * factor**2,
+            }
+        )
+
     def describe(self) -> str:
         """The model in a line of plain words."""
         low, high = self.std([self.intensities[0], self.intensities[-1]])

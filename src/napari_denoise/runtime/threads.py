@@ -6,7 +6,7 @@ a worker would.
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -43,3 +43,9 @@ def in_parallel(tasks: Sequence[Callable[[], T]]) -> Work[list[T]]:
 def map_in_parallel(tasks: Sequence[Callable[[], T]]) -> list[T]:
     """For tasks too brief to need progress."""
     return [tasks[0]()] if len(tasks) == 1 else finish(in_parallel(tasks))
+
+
+def result_of(future: Future[T], fraction: float) -> Work[T]:
+    while wait([future], 0.1).not_done:
+        yield Step(fraction)
+    return future.result()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from napari_denoise.networks.trainer import Trainer, follow, relative_error
 from napari_denoise.runtime.device import choose_device, reduced_precision
 from napari_denoise.training.options import TrainingOptions
 from napari_denoise.training.patches import PATCH, Cell, gather_cells
-from napari_denoise.work import Step, Work, part
+from napari_denoise.work import Step, Stop, Work, part
 
 _RATE = {"pairs": 1e-4, "self-supervised": 4e-5}
 _CHECK_EVERY = 25
@@ -146,7 +145,7 @@ def finetune(
     clean: Sequence[Any] | None,
     axes: Sequence[str | None],
     options: TrainingOptions,
-    stop: Event | None = None,
+    stop: Stop | None = None,
 ) -> Work[TrainedModel]:
     """Setting `stop` ends the training early, with the best weights so far."""
     began = time.monotonic()

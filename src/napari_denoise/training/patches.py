@@ -62,13 +62,13 @@ def gather_cells(
 
 
 def _cut(stack: Stack, truth: Stack | None, survey: Survey, budget: int) -> Work[list[Cell]]:
-    offset, scale = survey.units()
+    offset, scale = survey.units
     if not scale or min(stack.plane_shape) < PATCH:
         return []
     noise = survey.calibration(Settings()).noise
     pairs = []
     for plane, window in islice(scattered_crops(stack, _CELL), max(4, budget // _CELL**2)):
-        images = [each.read(survey.channel, plane, window) for each in (stack, truth) if each]
+        images = [each.read_plane(survey.channel, plane, window) for each in (stack, truth) if each]
         pair = np.array(images, float)
         if np.isfinite(pair).all() and np.ptp(pair[0]):
             pairs.append((pair - offset) / scale)

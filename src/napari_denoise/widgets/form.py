@@ -3,32 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, Label, LineEdit, SpinBox
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, SpinBox
 from pydantic.fields import FieldInfo
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QSizePolicy
 
 from napari_denoise.contract import Denoiser, Parameters
 from napari_denoise.methods import METHODS
-
-
-def text_label(label: str = "", tooltip: str | None = None) -> Label:
-    """A label that wraps, and shows users' text as text."""
-    widget = Label(label=label, tooltip=tooltip)
-    widget.native.setTextFormat(Qt.TextFormat.PlainText)
-    widget.native.setWordWrap(True)
-    widget.native.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    policy = QSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-    policy.setHeightForWidth(True)
-    widget.native.setSizePolicy(policy)
-    return widget
-
-
-def narrow(box: ComboBox) -> ComboBox:
-    """Stop a long entry from widening the dock."""
-    box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.native.setMinimumContentsLength(10)
-    return box
+from napari_denoise.widgets.controls import narrow
 
 
 def _control(field: FieldInfo) -> Any:
@@ -59,6 +39,7 @@ class Form(Container):
     def __init__(self, model: type[Parameters], skip: tuple[str, ...] = ()) -> None:
         self.model = model
         self.controls = {}
+        self._given = model()
         for name, field in model.model_fields.items():
             if name not in skip:
                 control = self.controls[name] = _control(field)
@@ -68,11 +49,23 @@ class Form(Container):
         super().__init__(widgets=list(self.controls.values()))
         self.margins = (0, 0, 0, 0)
 
-    def parameters(self) -> Any:
+    def _shown(self, name: str) -> Any:
+        value, control = getattr(self._given, name), self.controls[name]
+        if isinstance(control, LineEdit | FileEdit):
+            return "" if value is None else str(value)
+        return value.name if isinstance(value, Denoiser) else value
+
+    def show_values(self, parameters: Parameters) -> None:
+        self._given = parameters
+        for name, control in self.controls.items():
+            control.value = self._shown(name)
+
+    def parameters(self, **others: Any) -> Any:
         """The validated model. An empty box means the default."""
-        values = {}
+        # What a control cannot show, such as a prior's own parameters, stays until it is changed.
+        values = dict(self._given)
         for name, control in self.controls.items():
             value = control.line_edit.value if isinstance(control, FileEdit) else control.value
-            if value != "":
-                values[name] = value
-        return self.model(**values)
+            if value != self._shown(name):
+                values[name] = self.model.model_fields[name].default if value == "" else value
+        return self.model(**values | others)

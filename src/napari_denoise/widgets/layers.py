@@ -1,5 +1,6 @@
 """Reading napari's image layers, and making results that overlay them."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,14 +9,14 @@ from napari.layers import Image
 from napari.utils.transforms import Affine
 
 from napari_denoise.contract import SPREAD
-from napari_denoise.engine.axes import guess_plane
 
 if TYPE_CHECKING:
     from napari_denoise.engine.job import Job
 
 METADATA_KEY = "napari_denoise"
+GEOMETRY_KEY = "napari_denoise_geometry"
+"""Header fields of the source file, on their way to a file of the same format."""
 _SERIES_LABELS = {"samples": "sample", "snapshots": "iteration"}
-_LETTERS = {"t": "T", "time": "T", "z": "Z", "c": "C", "channel": "C", "y": "Y", "x": "X"}
 
 
 def full_resolution(layer: Image) -> Any:
@@ -30,42 +31,20 @@ def is_result(layer: Image) -> bool:
     return METADATA_KEY in layer.metadata
 
 
-def known_axes(viewer: ViewerModel, layer: Image) -> str:
-    """The axis letters that the layer and the view reveal, with '?' for the rest."""
-    shape = full_resolution(layer).shape[: layer.ndim]
-    letters = [_LETTERS.get(str(label).lower(), "?") for label in layer.axis_labels]
-    if letters.count("Y") != 1 or letters.count("X") != 1:
-        letters = list(guess_plane(shape).replace("S", "?"))
-        # A plane that the user has turned to counts only if it is the larger one.
-        shown = sorted(axis - viewer.dims.ndim + layer.ndim for axis in viewer.dims.order[-2:])
-        smallest = min(side for side, letter in zip(shape, letters, strict=True) if letter != "?")
-        if shown[0] >= 0 and min(shape[axis] for axis in shown) > smallest:
-            letters = ["?"] * layer.ndim
-            letters[shown[0]], letters[shown[1]] = "YX"
-    return "".join(letters) + "S" * layer.rgb
-
-
-def current_index(viewer: ViewerModel, layer: Image) -> tuple[int, ...]:
-    """A pixel of the plane on screen."""
-    shape = full_resolution(layer).shape[: layer.ndim]
-    position = np.rint(layer.world_to_data(viewer.dims.point))
-    return tuple(int(at) for at in np.clip(position, 0, np.subtract(shape, 1)))
-
-
 def _with_leading_axes(matrix: np.ndarray, count: int) -> np.ndarray:
     grown = np.eye(len(matrix) + count)
     grown[count:, count:] = matrix
     return grown
 
 
-def overlay(source: Image, data: np.ndarray, name: str, series: str | None = None) -> Image:
+def overlay(source: Image, data: Any, name: str, series: str | None = None) -> Image:
     """A layer with the source's geometry and look. `series` labels one more leading axis."""
     more = int(series is not None)
     layer = Image(
         data,
         name=name,
         rgb=source.rgb,
-        multiscale=False,
+        multiscale=isinstance(data, list),
         scale=(1,) * more + tuple(source.scale),
         translate=(0,) * more + tuple(source.translate),
         rotate=_with_leading_axes(source.rotate, more),
@@ -80,10 +59,16 @@ def overlay(source: Image, data: np.ndarray, name: str, series: str | None = Non
         blending=source.blending,
         interpolation2d=source.interpolation2d,
         rendering=source.rendering,
-        metadata={METADATA_KEY: {}},
+        metadata={METADATA_KEY: {}, GEOMETRY_KEY: source.metadata.get(GEOMETRY_KEY, {})},
     )
     layer.contrast_limits_range = source.contrast_limits_range
     return layer
+
+
+def move_to(layer: Image, source: Image, origin: Sequence[int]) -> None:
+    """Put the first pixel of a layer made by `overlay` on that pixel of its source."""
+    placed = Affine(source.scale, source.translate, rotate=source.rotate, shear=source.shear)
+    layer.translate = np.pad(placed(origin[: source.ndim]), (layer.ndim - source.ndim, 0))
 
 
 def detail_layers(source: Image, title: str, job: "Job") -> list[Image]:
@@ -94,10 +79,7 @@ def detail_layers(source: Image, title: str, job: "Job") -> list[Image]:
             layer = overlay(source, series, f"{title} {name}", _SERIES_LABELS.get(name, name))
         else:
             layer = overlay(source, series[0], f"{title} {name}")
-        if (origin := job.intermediates.only_plane) is not None:
-            placed = Affine(source.scale, rotate=source.rotate, shear=source.shear)
-            shift = placed(origin[: source.ndim])
-            layer.translate = layer.translate + np.pad(shift, (layer.ndim - source.ndim, 0))
+        move_to(layer, source, job.intermediates.origin)
         if name == SPREAD:
             layer.reset_contrast_limits()
         layers.append(layer)
@@ -106,5 +88,4 @@ def detail_layers(source: Image, title: str, job: "Job") -> list[Image]:
         layers.append(Image(figure, name=f"{title} {name}", **geometry))
     for layer in layers:
         layer.visible = False
-        layer.metadata[METADATA_KEY] = job.record
     return layers

@@ -2,23 +2,24 @@
 
 import time
 from collections.abc import Callable, Sequence
-from threading import Event
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container, ProgressBar, PushButton, Widget
 from napari.components import ViewerModel
 from napari.layers import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QScrollArea
 from superqt import QCollapsible
 
 from napari_denoise.errors import DenoiseError
-from napari_denoise.widgets.form import narrow, text_label
+from napari_denoise.widgets.controls import button_row, narrow, text_label
 from napari_denoise.widgets.layers import image_layers, is_result
 from napari_denoise.widgets.plot import LossPlot
 from napari_denoise.widgets.worker import Task
-from napari_denoise.work import Step, Work
+from napari_denoise.work import Step, Stop, Work
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     return (
         f"{seconds:.1f} s"
         if seconds < 10
@@ -31,8 +32,9 @@ def _duration(seconds: float) -> str:
 class Panel(Container):
     def __init__(self, viewer: ViewerModel, verb: str, tooltip: str) -> None:
         super().__init__(labels=False)
+        self.min_width = 300
         self.viewer, self.task = viewer, Task()
-        self.stop_requested = Event()
+        self.stop_requested = Stop()
         self.run_button = PushButton(text=verb, tooltip=tooltip)
         self.stop_button = PushButton(
             text="Stop and keep", tooltip="End early, with the best result so far.", visible=False
@@ -60,16 +62,25 @@ class Panel(Container):
         buttons = [self.run_button, self.stop_button, self.cancel_button]
         groups: list[Container] = [
             Container(widgets=rows),
-            Container(widgets=buttons, layout="horizontal", labels=False),
+            button_row(*buttons),
         ]
         self.folded = Container(widgets=folded, labels=False)
         for group in (*groups, self.folded):
             group.margins = (0, 0, 0, 0)
         self.extend([*groups, self.progress, self.status, *below])
-        self.fold.addWidget(self.folded.native)
+        # Many settings would otherwise push the window past the screen.
+        area = QScrollArea()
+        area.setWidgetResizable(True)
+        area.setFrameShape(QScrollArea.Shape.NoFrame)
+        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        area.setFixedHeight(290)
+        area.setWidget(self.folded.native)
+        self.folded.native.layout().addStretch()
+        self.fold.addWidget(area)
         layout = self.native.layout()
         layout.addWidget(self.plot)
         layout.addWidget(self.fold)
+        self.fold.setVisible(bool(folded))
         layout.addStretch()
 
     def layer_box(self, label: str, tooltip: str, optional: bool = False) -> ComboBox:
@@ -86,6 +97,15 @@ class Panel(Container):
         for event in (events.inserted, events.removed, events.renamed):
             event.connect(box.reset_choices)
         return box
+
+    def open_panel(self, title: str) -> Any:
+        """Another of this plugin's panels, opened if it is not yet."""
+        dock, panel = self.viewer.window.add_plugin_dock_widget(
+            "napari-denoise", title, tabify=True
+        )
+        dock.show()
+        dock.raise_()
+        return panel
 
     def run(self) -> None:
         try:
@@ -116,7 +136,8 @@ class Panel(Container):
                 marks.append((fraction, now))
             elif marks and fraction > marks[0][0]:
                 pace = (now - marks[0][1]) / (fraction - marks[0][0])
-                self.status.value = f"About {_duration(pace * (1 - fraction))} left"
+                left = f"About {duration(pace * (1 - fraction))} left"
+                self.status.value = f"{left}. {steps[-1].note}"
             for step in steps:
                 self.plot.add(step.losses)
                 if step.losses:
@@ -125,7 +146,7 @@ class Panel(Container):
 
         def succeed(result: Any) -> None:
             self._show_running(False)
-            lines = [f"Done in {_duration(time.monotonic() - began)}.", on_done(result)]
+            lines = [f"Done in {duration(time.monotonic() - began)}.", on_done(result)]
             self.status.value = " ".join(filter(None, lines + self._warnings))
 
         self._warnings = []

@@ -1,7 +1,6 @@
 """The Train on my data panel."""
 
 from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,23 +9,19 @@ from magicgui.widgets import FileEdit, PushButton
 from napari.components import ViewerModel
 from napari.layers import Image
 
-from napari_denoise.engine.axes import guess_axes
 from napari_denoise.errors import DenoiseError
+from napari_denoise.methods import LEMANet
+from napari_denoise.recipe import Recipe
 from napari_denoise.training.options import TrainingOptions
+from napari_denoise.widgets.files import unused_path
 from napari_denoise.widgets.form import Form
-from napari_denoise.widgets.layers import METADATA_KEY, full_resolution, known_axes
+from napari_denoise.widgets.layers import METADATA_KEY, full_resolution
 from napari_denoise.widgets.panel import Panel
-from napari_denoise.work import Step, Work
+from napari_denoise.widgets.view import axes_finder
+from napari_denoise.work import Step, Stop, Work
 
 if TYPE_CHECKING:
     from napari_denoise.training.finetune import TrainedModel
-
-
-def _unused_path() -> Path:
-    folder, number = Path.home() / "napari-denoise", 1
-    while (path := folder / f"model-{number}.safetensors").exists():
-        number += 1
-    return path
 
 
 class TrainWidget(Panel):
@@ -40,7 +35,7 @@ class TrainWidget(Panel):
         )
         self.output = FileEdit(
             mode=FileDialogMode.OPTIONAL_FILE,
-            value=_unused_path(),
+            value=unused_path("model", ".safetensors"),
             label="save as",
             tooltip="Where a better model goes.",
         )
@@ -56,16 +51,19 @@ class TrainWidget(Panel):
     def begin(self) -> None:
         if self.noisy.value is None:
             raise DenoiseError("There is no image to train on. Open one first.")
-        noisy, known = full_resolution(self.noisy.value), known_axes(self.viewer, self.noisy.value)
+        noisy, find_axes = (
+            full_resolution(self.noisy.value),
+            axes_finder(self.viewer, self.noisy.value),
+        )
         clean = None if self.clean.value is None else [full_resolution(self.clean.value)]
         options, path = self.form.parameters(), Path(self.output.line_edit.value)
-        stop = self.stop_requested = Event()
+        stop = self.stop_requested = Stop()
 
         def work() -> Work["TrainedModel"]:
             from napari_denoise.training.finetune import check_model_path, finetune
 
             check_model_path(path, overwrite=False)
-            model = yield from finetune([noisy], clean, [guess_axes(noisy, known)], options, stop)
+            model = yield from finetune([noisy], clean, [find_axes()], options, stop)
             if model.improved:
                 model.save(path)
             return model
@@ -106,7 +104,7 @@ class TrainWidget(Panel):
         self._preview = None
 
     def use_model(self) -> None:
-        _, panel = self.viewer.window.add_plugin_dock_widget("napari-denoise", "LEMANet")
-        panel.forms["lemanet"].controls["weights"].value = self._saved
+        panel = self.open_panel("LEMANet")
         panel.layer.value = self.noisy.value
+        panel.chooser.show_recipe(Recipe.of(LEMANet(weights=self._saved)))
         panel.run()

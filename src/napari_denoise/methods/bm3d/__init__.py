@@ -20,6 +20,8 @@ class BM3D(GaussianDenoiser):
 
     name = "bm3d"
     title = "BM3D"
+    citation = "Dabov et al. 2007"
+    can_use_neighbours = True
 
     profile: Literal["normal", "fast"] = Field(
         "normal", description="'fast' filters fewer and smaller groups, for about 0.1 dB."

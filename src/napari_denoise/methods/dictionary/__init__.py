@@ -37,7 +37,8 @@ class DictionaryMethod(GaussianDenoiser):
         0.009,
         gt=0,
         le=1000,
-        description="Weight of the noisy image. v1 is this times its contrast over its noise, and times 4 for gradients.",
+        description="Weight of the noisy image. v1 is this times its contrast over its noise, "
+        "and times 4 for gradients.",
     )
     whiten: bool = Field(
         True, description="Allow for the colour that differencing gives noise. The paper doesn't."
@@ -62,6 +63,10 @@ class BPFA(DictionaryMethod):
 
     name = "bpfa"
     title = "BPFA"
+    citation = (
+        "Zhou et al. 2009; Zhu et al., Image denoising via nonparametric Bayesian dictionary "
+        "learning in the sparse gradient domain"
+    )
 
     def learner(self) -> "type[Learner]":
         from napari_denoise.methods.dictionary.bpfa import BetaProcess
@@ -77,6 +82,7 @@ class KSVD(DictionaryMethod):
 
     name = "ksvd"
     title = "K-SVD"
+    citation = "Aharon, Elad and Bruckstein 2006"
 
     sparsity: int = Field(16, ge=1, le=64, description="The most atoms a patch. The paper has 5.")
     tolerance: float = Field(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from napari_denoise.methods.dictionary.kernels import gibbs_codes, multiply
-from napari_denoise.methods.dictionary.learner import Learner, in_chunks
+from napari_denoise.methods.dictionary.learner import Learner, duplicates, in_chunks
 from napari_denoise.work import Work
 
 _VAGUE = 1e-6
@@ -39,7 +39,15 @@ class BetaProcess(Learner):
         codes = np.zeros((len(patches), len(self.atoms)), np.float32)
         return self._draw_codes(patches, seeds, codes, _BURN_IN, _KEPT)
 
+    def _merge_duplicates(self) -> None:
+        """Gibbs steps would take for ever to do this, and the atom count would be too high."""
+        for kept, dropped in duplicates(self.atoms):
+            ratio = self.atoms[dropped] @ self.atoms[kept] / (self.atoms[kept] @ self.atoms[kept])
+            self._codes[:, kept] += ratio * self._codes[:, dropped]
+            self._codes[:, dropped], self._log_odds[dropped] = 0, -30
+
     def sweep(self, rng: Generator) -> Work[float]:
+        self._merge_duplicates()
         count, size = self._patches.shape
         atom_count = len(self.atoms)
         seeds = rng.integers(2**64, size=(count,), dtype=np.uint64)

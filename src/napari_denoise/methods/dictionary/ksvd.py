@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from napari_denoise.methods.dictionary.kernels import matching_pursuit, multiply
-from napari_denoise.methods.dictionary.learner import Learner, in_chunks
+from napari_denoise.methods.dictionary.learner import Learner, duplicates, in_chunks
 from napari_denoise.work import Work
 
 
@@ -18,6 +18,8 @@ class KSingularValues(Learner):
         return matching_pursuit(correlations, self.gram, energies, enough, self.method.sparsity)
 
     def sweep(self, rng: Generator) -> Work[float]:
+        for _, spare in duplicates(self.atoms):
+            self.atoms[spare] = 0  # unused now, it is drawn anew below
         patches, atoms = self._patches, self.atoms.copy()
         codes = yield from in_chunks(lambda chunk: self.code(patches[chunk]), len(patches))
         residual = patches - multiply(codes, atoms)

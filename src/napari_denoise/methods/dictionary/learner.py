@@ -27,6 +27,13 @@ class Learner(ABC):
         self.usage = np.zeros(len(atoms))
         """The share of patches that use each atom."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, for the next iteration or for a cluster, needs no training patches."""
+        state = {
+            name: item for name, item in vars(self).items() if name not in ("_patches", "_codes")
+        }
+        return state | {"atoms": self.atoms.copy()}
+
     @abstractmethod
     def start(self, patches: np.ndarray) -> None:
         """Take new patches to learn from."""
@@ -42,6 +49,18 @@ class Learner(ABC):
     @property
     def gram(self) -> np.ndarray:
         return multiply(self.atoms, self.atoms.T.copy())
+
+
+def duplicates(atoms: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of atoms so nearly parallel that they do one job. No atom is in two pairs."""
+    directions = atoms / (np.linalg.norm(atoms, axis=1, keepdims=True) + 1e-12)
+    pairs = []
+    taken: set[int] = set()
+    for pair in np.argwhere(np.triu(np.abs(multiply(directions, directions.T.copy())), 1) > 0.97):
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            pairs.append((int(pair[0]), int(pair[1])))
+    return pairs
 
 
 def in_chunks(task: Callable[[slice], np.ndarray], count: int) -> Work[np.ndarray]:

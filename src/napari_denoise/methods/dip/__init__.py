@@ -19,6 +19,7 @@ class DIP(GaussianDenoiser):
 
     name = "dip"
     title = "DIP"
+    citation = "Ulyanov, Vedaldi and Lempitsky 2018"
 
     iterations: int = Field(1200, ge=1, le=100_000, description="The most to run.")
     patience: int = Field(
@@ -34,4 +35,11 @@ class DIP(GaussianDenoiser):
         from napari_denoise.methods.dip.fit import fit_tile
 
         run = partial(fit_tile, self, channel)
-        return Kernel(run, 16, tile=544, batch_pixels=1, intermediates={SNAPSHOTS: self.snapshots})
+        return Kernel(
+            run,
+            16,
+            tile=544,
+            batch_pixels=1,
+            fits_each_tile=True,
+            intermediates={SNAPSHOTS: self.snapshots},
+        )

@@ -36,6 +36,10 @@ class IDIP(Denoiser):
 
     name = "idip"
     title = "IDIP"
+    citation = (
+        "Xu et al., An improved DIP denoising model based on internal and external image priors "
+        "and image fusion"
+    )
 
     start: Literal["pretrained", "random"] = Field(
         "pretrained",

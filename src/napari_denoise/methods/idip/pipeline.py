@@ -60,6 +60,7 @@ def prepare(method: IDIP, calibration: Calibration) -> Work[Kernel]:
         margin=max(32, *(kernel.margin for kernel in kernels)),
         alignment=lcm(Mixer.period, *(kernel.alignment for kernel in kernels)),
         tile=672,
+        fits_each_tile=method.start == "random" or any(each.fits_each_tile for each in kernels),
         batch_pixels=start.batch_pixels,
         record={"internal": kernels[0].record, "external": kernels[1].record, **start.record},
         learn=learn if start.learning_pixels or any(each.learn for each in kernels) else None,

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from napari_denoise.contract import Calibration
 from napari_denoise.methods.idip import IDIP
-from napari_denoise.methods.lemanet import LEMANet
+from napari_denoise.methods.lemanet import LEMANet, suits_bfloat16
 from napari_denoise.networks.inference import Runner, load, network_inputs, pad_to_multiple
 from napari_denoise.networks.lemanet import LEMANetModule
 from napari_denoise.networks.recorruption import recorrupted
@@ -49,7 +49,9 @@ class PretrainedStart:
         shipped, digest = load(LEMANet().weights_file(calibration.noise), LEMANetModule)
         network: Any = deepcopy(shipped)
         network.reconstruct = _Branches(network.reconstruct, self._count)
-        self._runner = Runner(network, calibration.noise, calibration.device, reduced=True)
+        self._runner = Runner(
+            network, calibration.noise, calibration.device, suits_bfloat16(calibration)
+        )
         self.record = {"weights_sha256": digest}
         self.batch_pixels = self._runner.batch_pixels // self._count
         self.learning_pixels = 6 * _PATCH**2 * self._iterations

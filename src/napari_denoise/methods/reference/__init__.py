@@ -4,14 +4,13 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from napari_denoise.contract import Kernel
-from napari_denoise.errors import DenoiseError
+from napari_denoise.errors import DenoiseError, optional
 from napari_denoise.methods.gaussian import GaussianDenoiser, Stabilised, signal_range
 from napari_denoise.work import Step, Work
 
@@ -21,15 +20,10 @@ class ReferenceBM3D(GaussianDenoiser):
 
     name = "bm3d-reference"
     title = "BM3D (reference)"
+    citation = "Makinen, Azzari and Foi 2020"
 
     def stable_kernel(self, channel: Stabilised) -> Kernel:
-        try:
-            import_module("bm3d")
-        except (ImportError, OSError) as error:
-            raise DenoiseError(
-                f"The bm3d package cannot be loaded ({error}). Install the extra "
-                "'napari-denoise[reference]', or use the method 'bm3d', which needs nothing."
-            ) from error
+        optional("bm3d", "reference")
         low, high = signal_range(channel.sample[:, 0])
         run = partial(_in_own_process, power=channel.power, low=low, span=max(high - low, 4))
         return Kernel(run, margin=48, alignment=3)

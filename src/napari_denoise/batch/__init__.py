@@ -1,0 +1,1 @@
+"""Files to files: one image, or folders of them."""

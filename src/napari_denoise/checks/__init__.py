@@ -1,0 +1,1 @@
+"""Judging noise, methods and results, with no ground truth."""

@@ -1,0 +1,160 @@
+"""Whether what a denoiser took away looks like the noise, and like nothing else."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy import ndimage
+
+from napari_denoise.engine.stack import Channel, Stack
+from napari_denoise.engine.survey import scattered_crops
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.noise.simulate import coloured_noise
+from napari_denoise.noise.stripes import stripe_pattern
+from napari_denoise.work import Step, Work
+
+_SIDE = 512
+_MOST_PIXELS = 2**20
+_MOST_PLANES = 1000
+_SCALES = (1.3, 2.5, 5)
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[str, ...]
+    """Each fault, in plain words."""
+    measures: tuple[dict[str, float], ...] = ()
+    """The figures behind them, for each channel."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __str__(self) -> str:
+        return " ".join(self.findings) or "What was removed looks like noise alone."
+
+
+def _blur(images: np.ndarray, width: float) -> np.ndarray:
+    return ndimage.gaussian_filter(images, width, axes=(1, 2), truncate=3)
+
+
+def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[str, float]:
+    """Of (crops, y, x). Each ratio is to what the model's own noise gives under the same test."""
+    valid = np.isfinite(noisy) & np.isfinite(result)
+    lost = float((np.isfinite(noisy) & ~valid).mean())
+    centre = noisy[valid].mean() if valid.any() else 0
+    noisy, result = (np.where(valid, images, centre) for images in (noisy, result))
+    # Padding and saturation have no noise to remove.
+    valid &= ndimage.maximum_filter(noisy, 7, axes=(1, 2)) > ndimage.minimum_filter(
+        noisy, 7, axes=(1, 2)
+    )
+    variance = noise.variance(_blur(noisy, 1.5))
+    typical = float(np.sqrt(variance[valid].mean())) if valid.any() else 0
+    if typical == 0:
+        return {
+            "lost": lost,
+            "changed": float(np.abs(noisy - result).max() / (np.ptp(noisy) + 1e-30)),
+        }
+    noisy, result = ((images - centre).astype(np.float32) / typical for images in (noisy, result))
+    variance = np.maximum(variance / typical**2, 0.05).astype(np.float32)
+    residual = (noisy - result) * valid
+    stripes = noise.row_std / typical, noise.column_std / typical
+    residual -= [stripe_pattern(crop, *stripes) for crop in residual]
+    draw = coloured_noise(np.random.default_rng(0), noise.power, (1, 256, 256))
+
+    measures = {"lost": lost}
+    fine = [images - _blur(images, 1) for images in (residual, draw)]
+    measures["removed"] = float(
+        np.mean(fine[0][valid] ** 2) / (variance[valid].mean() * fine[1].var())
+    )
+    structure, objects = [], []
+    for width in _SCALES:
+        expected = _blur(draw, width).var() * _blur(variance, width)
+        smooth = _blur(residual, width)
+        # The blur averages fewer pixels at the border.
+        inner = valid & ndimage.minimum_filter(
+            valid, (1, *[2 * round(width) + 1] * 2), mode="constant"
+        )
+        if inner.sum() < 100 * width**2:
+            continue
+        structure.append(np.sum(smooth[inner] ** 2) / expected[inner].sum())
+        peaks = ndimage.label(
+            inner & (smooth**2 > 36 * expected), [[[0] * 3] * 3, [[1] * 3] * 3, [[0] * 3] * 3]
+        )
+        objects.append(peaks[1])
+    measures["structure"] = float(max(structure, default=0))
+    measures["objects"] = float(max(objects, default=0))
+    measures["pixels"] = float(valid.sum())
+
+    # A smooth guide, since the result's fine detail follows the noise a little.
+    guide = _blur(result, 2)[valid]
+    guide -= guide.mean()
+    spread = np.sum(guide**2, dtype=float) + 1e-9
+    chance = np.sqrt(noise.power[0, 0] / spread)
+    slope = float(np.sum(guide * residual[valid], dtype=float) / spread)
+    measures["contrast"] = 1 / max(1 + slope, 1e-3) if abs(slope) > 5 * chance else 1.0
+    return measures
+
+
+def _faults(measures: dict[str, float]) -> Iterator[str]:
+    if measures["lost"]:
+        yield f"The result has no value at {measures['lost']:.2%} of the pixels that had one."
+    if "changed" in measures:
+        if measures["changed"] > 0.01:
+            yield "The image has no noise to remove, but the result differs from it."
+        return
+    if abs(measures["contrast"] - 1) > 0.12:
+        yield f"Intensities are biased: the result has {measures['contrast']:.0%} of the contrast."
+    if measures["removed"] < 0.5:
+        yield f"Noise is left: only {measures['removed']:.0%} of its finest part was removed."
+    if measures["structure"] > 1.25:
+        yield (
+            f"Structure was removed: the residual holds {measures['structure']:.1f} times the "
+            "coarse detail that noise explains."
+        )
+    elif measures["objects"] > 1 + measures["pixels"] / 1e5:
+        yield f"About {measures['objects']:.0f} small objects were erased, dimmed or invented."
+
+
+def _plane_offsets(
+    noisy: Stack, result: Stack, channel: Channel, noise: NoiseModel
+) -> Work[str | None]:
+    shifted = []
+    count = min(noisy.plane_count, _MOST_PLANES)
+    for plane, window in islice(scattered_crops(noisy, _SIDE), count):
+        before, after = (each.read_plane(channel, plane, window)[0] for each in (noisy, result))
+        valid = np.isfinite(before) & np.isfinite(after)
+        if valid.any():
+            level = before[valid].mean(dtype=float)
+            offset, std = after[valid].mean(dtype=float) - level, float(noise.std(level))
+            # Rounding to integers can shift a flat plane by half a step.
+            allowed = std * (0.04 + 5 * np.sqrt(noise.power[0, 0] / valid.sum()))
+            if abs(offset) > allowed + 0.5 * (result.dtype.kind != "f") + 1e-6 * abs(level):
+                shifted.append(offset)
+        yield Step(1)
+    if not shifted:
+        return None
+    where = f" in {len(shifted)} of {count} planes" if count > 1 else ""
+    return f"The mean intensity is off by up to {max(shifted, key=abs):.3g}{where}."
+
+
+def assess(noisy: Stack, result: Stack, noise: Sequence[NoiseModel]) -> Work[Report]:
+    """`noise` has one model for each colour of each channel."""
+    channels = [c._replace(colours=range(n, n + 1)) for c in noisy.channels for n in c.colours]
+    findings, figures = [], []
+    for number, (channel, model) in enumerate(zip(channels, noise, strict=True)):
+        pairs: list[np.ndarray] = []
+        for plane, window in scattered_crops(noisy, _SIDE):
+            pairs.append(
+                np.array(
+                    [each.read_plane(channel, plane, window)[0] for each in (noisy, result)], float
+                )
+            )
+            if len(pairs) * pairs[0][0].size >= _MOST_PIXELS // 2:
+                break
+        figures.append(_measure(*np.swapaxes(pairs, 0, 1), model))
+        offset = yield from _plane_offsets(noisy, result, channel, model)
+        prefix = f"Channel {number}: " if len(channels) > 1 else ""
+        findings += [prefix + line for line in (offset, *_faults(figures[-1])) if line]
+    return Report(tuple(findings), tuple(figures))

@@ -1,0 +1,87 @@
+"""A channel's noise in words and in a picture."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+
+from napari_denoise.engine.defects import fill_missing, mend_hot_pixels
+from napari_denoise.engine.stack import Stack
+from napari_denoise.engine.survey import sample_channel
+from napari_denoise.noise.estimate import estimate_with_points
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.work import Work
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    noise: NoiseModel
+    points: np.ndarray
+    """The intensities and variances that the curve was fitted to."""
+    findings: tuple[str, ...]
+
+
+def _findings(crops: np.ndarray, noise: NoiseModel) -> Iterator[str]:
+    values = crops[np.isfinite(crops)]
+    std = float(noise.std(values.mean())) if values.size else 0
+    if std <= 0.005 * (np.ptp(np.quantile(values, [0.001, 0.999])) if values.size else 0):
+        yield "Already clean: the noise is under half a percent of the contrast."
+        if not std:
+            return
+    if max(noise.correlation) > 0.1:
+        yield "Correlated: neighbouring pixels share {:.0%} (down) and {:.0%} (across) of their noise.".format(
+            *noise.correlation
+        )
+    for name, stripes in (("Rows", noise.row_std), ("Columns", noise.column_std)):
+        if stripes:
+            yield f"Striped: {name.lower()} are offset by {stripes:.3g}. Denoising removes that."
+    if (share := np.mean(values == values.max())) > max(1e-3, 20 / values.size):
+        yield f"Saturated: {share:.1%} of the pixels are at {values.max():g}, and stay too dim."
+    planes = fill_missing((crops - values.mean()) / std)
+    if count := len(mend_hot_pixels(planes, noise.rescaled(values.mean(), std))[0]):
+        yield f"Hot pixels: {count} in a sample of {values.size:,}. They stay unless you remove them."
+    variances = np.array(noise.variances)
+    rises_then_levels = variances[0] < 0.65 * variances[-1] < 0.85 * variances[len(variances) // 2]
+    if rises_then_levels and values.min() >= 0 and noise.intensities[0] < 2.5 * variances[0] ** 0.5:
+        yield (
+            "Rician or clipped at zero: dark regions are brighter than the truth, by up to about "
+            f"{noise.intensities[0]:.3g}. Denoising keeps means, and so keeps this bias."
+        )
+
+
+def diagnose(stack: Stack) -> Work[list[Diagnosis]]:
+    """One for each colour of each channel."""
+    diagnoses = []
+    for channel in stack.channels:
+        sample = yield from sample_channel(stack, channel)
+        for crops in sample.swapaxes(0, 1):
+            noise, points = estimate_with_points(crops)
+            diagnoses.append(Diagnosis(noise, points, tuple(_findings(crops, noise))))
+    return diagnoses
+
+
+def picture(diagnoses: Sequence[Diagnosis], upright: bool = False) -> bytes:
+    """A PNG of variance against intensity, and of the spectrum: side by side, or one above the other."""
+    from matplotlib.figure import Figure
+
+    shape = (2, len(diagnoses)) if upright else (len(diagnoses), 2)
+    figure = Figure(
+        (2.9 * shape[1], 2.1 * shape[0]), dpi=100 if upright else 140, layout="constrained"
+    )
+    panels = figure.subplots(*shape, squeeze=False)
+    for (curve, spectrum), each in zip(panels.T if upright else panels, diagnoses, strict=True):
+        ends = each.points[0] if each.points.size else each.noise.intensities
+        intensities = np.linspace(min(ends), max(ends), 100)
+        curve.plot(*each.points, ".", label="measured")
+        curve.plot(intensities, each.noise.variance(intensities), label="model")
+        curve.set(xlabel="intensity", ylabel="variance", ylim=(0, None))
+        curve.legend(fontsize=8)
+        shown = spectrum.imshow(
+            each.noise.power, vmin=0, vmax=max(2, each.noise.power.max()), extent=(0, 0.5, 0.5, 0)
+        )
+        spectrum.set(xlabel="cycles a pixel, across", ylabel="down")
+        figure.colorbar(shown, label="noise power")
+    file = BytesIO()
+    figure.savefig(file, format="png")
+    return file.getvalue()

@@ -1,0 +1,126 @@
+"""Arrays that stay on disk. They take integers and slices, one for each leading axis."""
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import prod
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from napari_denoise.errors import DenoiseError
+
+Index = tuple[slice, ...]
+
+
+class LazyArray(ABC):
+    def __init__(self, shape: Sequence[int], dtype: Any) -> None:
+        self.shape, self.dtype, self.ndim = tuple(map(int, shape)), np.dtype(dtype), len(shape)
+
+    @abstractmethod
+    def read(self, index: Index) -> np.ndarray:
+        """For one slice an axis, each with its start and stop and no step."""
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        index = index if isinstance(index, tuple) else (index,)
+        spans, rest = [], []
+        for at, length in zip(index + (slice(None),) * self.ndim, self.shape, strict=False):
+            chosen = range(length)[at]
+            is_one = isinstance(chosen, int)
+            spans.append(slice(chosen, chosen + 1) if is_one else slice(chosen.start, chosen.stop))
+            rest.append(0 if is_one else slice(None, None, chosen.step))
+        return self.read(tuple(spans))[tuple(rest)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[()], dtype)
+
+
+class Mapped(LazyArray):
+    """Raw pixels in a file. Each access maps it anew, so what was touched doesn't stay in memory."""
+
+    def __init__(self, path: Path, offset: int, shape: Sequence[int], dtype: Any) -> None:
+        super().__init__(shape, dtype)
+        self._path, self._offset = path, offset
+        needed, size = offset + prod(self.shape) * self.dtype.itemsize, path.stat().st_size
+        if size < needed:
+            raise DenoiseError(
+                f"it is cut short: its header claims {needed:,} bytes, and it has {size:,}"
+            )
+
+    def read(self, index: Index) -> np.ndarray:
+        return np.array(np.memmap(self._path, self.dtype, "r", self._offset, self.shape)[index])
+
+    def __setitem__(self, index: Index, values: np.ndarray) -> None:
+        np.memmap(self._path, self.dtype, "r+", self._offset, self.shape)[index] = values
+
+
+def reserve(path: Path, size: int) -> None:
+    """Claim the space now: through a memory map, a full disk kills the process."""
+    with path.open("ab") as file:
+        file.truncate(size := max(size, file.tell()))
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+
+
+class Framewise(LazyArray):
+    """From a library that reads one frame at a time: the last `frame_ndim` axes."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: Any,
+        frame_ndim: int,
+        read_frame: Callable[[tuple[int, ...], Index], np.ndarray],
+        close: Callable[[], object] = lambda: None,
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._leading, self._read_frame, self._lock = len(shape) - frame_ndim, read_frame, Lock()
+        weakref.finalize(self, close)
+
+    def read(self, index: Index) -> np.ndarray:
+        result = np.empty([span.stop - span.start for span in index], self.dtype)
+        with self._lock:
+            for place in np.ndindex(result.shape[: self._leading] if result.size else (0,)):
+                frame = tuple(at + span.start for at, span in zip(place, index, strict=False))
+                result[place] = self._read_frame(frame, index[self._leading :])
+        return result
+
+
+def whole_frames(
+    read: Callable[[tuple[int, ...]], np.ndarray],
+) -> Callable[[tuple[int, ...], Index], np.ndarray]:
+    """For a library that cannot read a part of a frame, whose tiles would each decode it."""
+    cached = lru_cache(1)(read)
+    return lambda frame, window: cached(frame)[window]
+
+
+class View(LazyArray):
+    """An array with its axes in another order, or with some held fixed."""
+
+    def __init__(
+        self, array: Any, sources: Sequence[int | None], fixed: dict[int, int] | None = None
+    ) -> None:
+        """`sources` gives the array's axis behind each of the view's; None adds one of length 1."""
+        super().__init__([1 if n is None else array.shape[n] for n in sources], array.dtype)
+        self._array, self._sources, self._fixed = array, list(sources), fixed or {}
+        self._order = np.argsort([n for n in sources if n is not None])
+        if chunks := getattr(array, "chunks", None):
+            self.chunks = tuple(1 if n is None else chunks[n] for n in sources)
+
+    def _inner(self, index: Index) -> tuple[Any, ...]:
+        return tuple(
+            index[self._sources.index(axis)] if axis in self._sources else self._fixed.get(axis, 0)
+            for axis in range(len(self._array.shape))
+        )
+
+    def read(self, index: Index) -> np.ndarray:
+        values = np.asarray(self._array[self._inner(index)]).transpose(np.argsort(self._order))
+        return values.reshape([span.stop - span.start for span in index])
+
+    def __setitem__(self, index: Index, values: np.ndarray) -> None:
+        added = tuple(axis for axis, source in enumerate(self._sources) if source is None)
+        self._array[self._inner(index)] = values.squeeze(added).transpose(self._order)

@@ -1,0 +1,95 @@
+"""Writing TIFF, uncompressed, in the flavour that keeps the most."""
+
+from contextlib import suppress
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_denoise.errors import DenoiseError
+from napari_denoise.io import units
+from napari_denoise.io.arrays import Mapped, View, reserve
+from napari_denoise.io.image import Arrangement, Image
+from napari_denoise.io.output import Output
+from napari_denoise.io.tiff_reader import RECIPE_TAG
+
+_CLASSIC_LIMIT = 2**32 - 2**26
+
+
+class Writer(Output):
+    """OME for a name with `.ome.`; else ImageJ if that can hold the image; else OME; else plain."""
+
+    holds_recipe = True
+
+    def __init__(self, path: Path, image: Image, dtype: np.dtype) -> None:
+        super().__init__(path, image, dtype)
+        shape = image.data.shape
+        self._is_big = prod(shape) * dtype.itemsize > _CLASSIC_LIMIT
+        self._arrangement = Arrangement(image.axes, shape, tuple(range(len(shape))))
+        self._flavour = "plain"
+        is_ome = ".ome." in path.name.lower()
+        colours = shape[image.axes.index("S")] if "S" in image.axes else 0
+        fits_imagej = self.dtype.char in {0: "BHf", 3: "B"}.get(colours, "") and not self._is_big
+        with suppress(DenoiseError):
+            if fits_imagej and not is_ome:
+                self._arrangement, self._flavour = Arrangement.of(image, "TZCYXS", ""), "imagej"
+            elif self.dtype.char not in "lLqQe":
+                # OME allows any order ahead of the plane.
+                order = "".join(dict.fromkeys(a for a in image.axes + "TZC" if a in "TZC")) + "YXS"
+                self._arrangement, self._flavour = Arrangement.of(image, order, ""), "ome"
+        if is_ome and self._flavour != "ome":
+            raise DenoiseError(f"OME-TIFF cannot hold {image.axes} of {dtype}. Write a plain .tif.")
+
+    def create(self) -> None:
+        axes, shape = self._arrangement.axes, self._arrangement.shape
+        options = {"imagej": self._imagej, "ome": self._ome, "plain": self._plain}[self._flavour]()
+        options["photometric"] = "minisblack"
+        if axes.endswith("S") and shape[-1] > 1:
+            options |= {
+                "photometric": "rgb" if shape[-1] > 2 else "minisblack",
+                "planarconfig": "contig",
+            }
+        options["extratags"] = [(RECIPE_TAG, "s", 0, "", True)]
+        tifffile.imwrite(
+            self.partial, shape=shape, dtype=self.dtype, bigtiff=self._is_big, **options
+        )
+        reserve(self.partial, 0)
+
+    def open(self) -> View:
+        with tifffile.TiffFile(self.partial) as file:
+            offset = file.pages.first.dataoffsets[0]
+        return self._arrangement.view(
+            Mapped(self.partial, offset, self._arrangement.shape, self.dtype)
+        )
+
+    def complete(self, recipe: str | None) -> Path:
+        if recipe:
+            with tifffile.TiffFile(self.partial, mode="r+") as file:
+                file.pages.first.tags[RECIPE_TAG].overwrite(recipe)
+        return self.partial
+
+    def _plain(self) -> dict[str, Any]:
+        return {"ome": False, "metadata": {"axes": self.image.axes, "spacing": self.image.spacing}}
+
+    def _imagej(self) -> dict[str, Any]:
+        spacing = self.image.spacing
+        metadata: dict[str, Any] = {"axes": self._arrangement.axes}
+        for axis, (step, unit) in spacing.items():
+            metadata[f"{axis.lower()}unit".removeprefix("x")] = units.ascii_symbol(unit)
+            if axis in "ZT":
+                metadata["spacing" if axis == "Z" else "finterval"] = step
+        resolution = tuple(1 / abs(spacing.get(axis, (1, ""))[0]) for axis in "XY")
+        return {"imagej": True, "resolution": resolution, "metadata": metadata}
+
+    def _ome(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = {"axes": self._arrangement.axes}
+        for axis, (step, unit) in self.image.spacing.items():
+            if axis != "T" or unit != units.UNKNOWN:
+                key = "TimeIncrement" if axis == "T" else f"PhysicalSize{axis}"
+                metadata |= {key: abs(step), key + "Unit": unit}
+        sizes = dict(zip(self._arrangement.axes, self._arrangement.shape, strict=True))
+        if len(self.image.channel_names) == sizes.get("C", 1):
+            metadata["Channel"] = {"Name": list(self.image.channel_names)}
+        return {"ome": True, "metadata": metadata}

@@ -1,0 +1,93 @@
+"""The controls that make a recipe."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from magicgui.widgets import ComboBox, FloatSpinBox, PushButton, Widget
+from psygnal import Signal
+from qtpy.QtWidgets import QFileDialog
+
+from napari_denoise.contract import Denoiser
+from napari_denoise.engine.settings import Settings
+from napari_denoise.errors import DenoiseError
+from napari_denoise.methods import METHODS
+from napari_denoise.noise.model import NoiseModel
+from napari_denoise.recipe import Recipe
+from napari_denoise.widgets.controls import button_row, narrow
+from napari_denoise.widgets.form import Form
+
+
+class Chooser:
+    changed = Signal()
+    loaded = Signal(Recipe)
+    failed = Signal(str)
+
+    def __init__(self, only: type[Denoiser] | None = None) -> None:
+        methods = [only] if only else list(METHODS.values())
+        choices = [(each.title, each.name) for each in methods]
+        self.method = narrow(ComboBox(choices=choices, label="method"))
+        tooltip = Settings.model_fields["strength"].description
+        self.strength = FloatSpinBox(
+            value=1, min=0.1, max=5, step=0.1, label="strength", tooltip=tooltip
+        )
+        self.forms = {each.name: Form(each) for each in methods}
+        self.settings = Form(Settings, skip=("noise", "strength"))
+        self.noise: NoiseModel | tuple[NoiseModel, ...] | None = None
+        """Set by a recipe or by the Noise panel, in place of the estimate."""
+        self.axes = Recipe()
+        """Holds the axes that a saved recipe should have."""
+        load = PushButton(
+            text="Load recipe", tooltip="From a .json file, or from an earlier result."
+        )
+        save = PushButton(text="Save recipe", tooltip="For Python, the command line or a batch.")
+        self.rows: list[Widget] = [self.method, self.strength][bool(only) :]
+        self.folded: list[Widget] = [*self.forms.values(), self.settings, button_row(load, save)]
+
+        load.clicked.connect(lambda: self._ask(QFileDialog.getOpenFileName, self.load))
+        save.clicked.connect(lambda: self._ask(QFileDialog.getSaveFileName, self.save))
+        self.method.changed.connect(self._show_form)
+        for control in (self.method, self.strength, self.settings, *self.forms.values()):
+            control.changed.connect(lambda: self.changed.emit())
+        self._show_form()
+
+    def _show_form(self) -> None:
+        self.method.tooltip = (METHODS[self.method.value].__doc__ or "").partition("\n")[0]
+        for name, form in self.forms.items():
+            form.native.setHidden(name != self.method.value or not len(form))
+
+    def recipe(self) -> Recipe:
+        settings = self.settings.parameters(strength=round(self.strength.value, 6), noise=None)
+        noise = self.noise if settings.sigma is None else None
+        recipe = Recipe.of(
+            self.forms[self.method.value].parameters(), **dict(settings) | {"noise": noise}
+        )
+        return recipe.model_copy(update={"axes": self.axes.axes, "shape": self.axes.shape})
+
+    def show_recipe(self, recipe: Recipe) -> None:
+        if recipe.method not in self.forms:
+            raise DenoiseError(
+                f"That recipe is for {recipe.denoiser.title}. Use the Denoise panel."
+            )
+        self.method.value, self.noise = recipe.method, recipe.settings.noise
+        self.forms[recipe.method].show_values(recipe.denoiser)
+        self.settings.show_values(recipe.settings)
+        self.strength.value = recipe.settings.strength
+        if recipe.axes:
+            self.axes = recipe
+        self.loaded.emit(recipe)
+
+    def load(self, path: Path) -> None:
+        self.show_recipe(Recipe.load(path))
+
+    def save(self, path: Path) -> None:
+        self.recipe().save(path)
+
+    def _ask(self, dialog: Callable[..., tuple[str, str]], act: Callable[[Path], None]) -> None:
+        name, _ = dialog(
+            self.settings.native, "Recipe", "recipe.json", "Recipes (*.json);;Results (*)"
+        )
+        try:
+            if name:
+                act(Path(name))
+        except (DenoiseError, OSError) as error:
+            self.failed.emit(str(error))
