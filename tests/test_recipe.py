@@ -8,7 +8,8 @@ import napari_denoise as nd
 from napari_denoise.checks.wording import methods_paragraph, python_call
 
 STACK = np.array([pair((48, 48), seed=seed)[0] for seed in range(3)])
-VERSION_1 = """{"format": 1, "version": "0.1.0", "method": "bm3d", "parameters": {"profile": "fast"},
+VERSION_1 = """{"format": 1, "version": "0.1.0", "method": "bm3d",
+ "parameters": {"profile": "fast"},
  "settings": {"sigma": null, "noise": null, "strength": 1.5, "neighbours": 0,
   "remove_hot_pixels": false, "dtype": "float", "tile": null, "device": "auto", "seed": 3},
  "axes": "TYX", "shape": [3, 48, 48], "learned": [{}], "stopped_early": false, "source": null,

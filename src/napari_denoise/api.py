@@ -88,7 +88,8 @@ def denoise(
 
     recipe, is_dask = Recipe.of(method, axes, **settings), hasattr(image, "__dask_graph__")
     axes = axes or recipe.axes_for(np.shape(image))
-    job = Job(image, recipe.denoiser, axes, recipe.settings, details=details and not is_dask)
+    denoiser = method if isinstance(method, Denoiser) else recipe.denoiser
+    job = Job(image, denoiser, axes, recipe.settings, details=details and not is_dask)
     if is_dask:
         from napari_denoise.engine.lazy import denoise_lazily
 

@@ -24,7 +24,7 @@ class Recipe(Parameters):
     """The first five fields decide the result. The rest record one run, and name no file of it."""
 
     method: str = "auto"
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field(default_factory=dict)
     settings: Settings = Settings()
     axes: str | None = None
     shape: tuple[int, ...] | None = None

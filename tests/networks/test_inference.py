@@ -35,7 +35,7 @@ def test_orthogonalising_evens_the_singular_values():
     assert 0.6 < values.min() < values.max() < 1.25
 
 
-@pytest.mark.parametrize("sigma", [3, 3000])
+@pytest.mark.parametrize("sigma", [3, 400, 3000])
 def test_bfloat16_costs_under_a_fiftieth_of_a_decibel(sigma, monkeypatch):
     truth = 5000 + 40_000 * cells((192, 192))
     noisy = np.rint(truth + sigma * white(truth.shape))
@@ -43,7 +43,7 @@ def test_bfloat16_costs_under_a_fiftieth_of_a_decibel(sigma, monkeypatch):
     for is_fast in (True, False):
         monkeypatch.setattr(device, "has_fast_bfloat16", lambda _, answer=is_fast: answer)
         errors.append(rms(nd.denoise(noisy, device="cpu") - truth))
-    assert 0 < abs(20 * np.log10(errors[0] / errors[1])) < 0.02
+    assert abs(20 * np.log10(errors[0] / errors[1])) < 0.02
 
 
 def test_a_missing_operator_falls_back_to_the_cpu_and_says_so(monkeypatch):

@@ -20,7 +20,7 @@ def stream(
     cluster: Cluster | None = None,
     resume: bool = False,
 ) -> Work[Recipe]:
-    """With `resume` and the `source`'s fingerprint, an interrupted run is kept, and resumed the next time."""
+    """With `resume` and the source's fingerprint, an interrupted run is taken up the next time."""
     saving = Saving(path, replace(image, axes=job.source.axes), job.dtype)
     learning = yield from job.prepare()
     record = recipe.after(job).model_copy(update={"source": source})

@@ -10,7 +10,7 @@ from scipy import ndimage
 from napari_denoise.engine.stack import Channel, Stack
 from napari_denoise.engine.survey import scattered_crops
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.noise.simulate import coloured_noise
+from napari_denoise.noise.simulate import coloured_noise, variance_after_blur
 from napari_denoise.noise.stripes import stripe_pattern
 from napari_denoise.work import Step, Work
 
@@ -70,7 +70,7 @@ def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[s
     )
     structure, objects = [], []
     for width in _SCALES:
-        expected = _blur(draw, width).var() * _blur(variance, width)
+        expected = variance_after_blur(noise.power, width) * _blur(variance, width)
         smooth = _blur(residual, width)
         # The blur averages fewer pixels at the border.
         inner = valid & ndimage.minimum_filter(
@@ -78,7 +78,9 @@ def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[s
         )
         if inner.sum() < 100 * width**2:
             continue
-        structure.append(np.sum(smooth[inner] ** 2) / expected[inner].sum())
+        # Less what chance adds when there are few independent places.
+        chance = 3 * np.sqrt(4 * np.pi * width**2 / inner.sum())
+        structure.append(np.sum(smooth[inner] ** 2) / expected[inner].sum() - chance)
         peaks = ndimage.label(
             inner & (smooth**2 > 36 * expected), [[[0] * 3] * 3, [[1] * 3] * 3, [[0] * 3] * 3]
         )
@@ -108,12 +110,12 @@ def _faults(measures: dict[str, float]) -> Iterator[str]:
         yield f"Intensities are biased: the result has {measures['contrast']:.0%} of the contrast."
     if measures["removed"] < 0.5:
         yield f"Noise is left: only {measures['removed']:.0%} of its finest part was removed."
-    if measures["structure"] > 1.25:
+    if measures["structure"] > 1.15:
         yield (
             f"Structure was removed: the residual holds {measures['structure']:.1f} times the "
             "coarse detail that noise explains."
         )
-    elif measures["objects"] > 1 + measures["pixels"] / 1e5:
+    if measures["structure"] < 2 and measures["objects"] > 1 + measures["pixels"] / 1e5:
         yield f"About {measures['objects']:.0f} small objects were erased, dimmed or invented."
 
 

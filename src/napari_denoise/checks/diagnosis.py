@@ -30,7 +30,7 @@ def _findings(crops: np.ndarray, noise: NoiseModel) -> Iterator[str]:
         if not std:
             return
     if max(noise.correlation) > 0.1:
-        yield "Correlated: neighbouring pixels share {:.0%} (down) and {:.0%} (across) of their noise.".format(
+        yield "Correlated: neighbours' noise correlates by {:.2f} down and {:.2f} across.".format(
             *noise.correlation
         )
     for name, stripes in (("Rows", noise.row_std), ("Columns", noise.column_std)):
@@ -40,9 +40,10 @@ def _findings(crops: np.ndarray, noise: NoiseModel) -> Iterator[str]:
         yield f"Saturated: {share:.1%} of the pixels are at {values.max():g}, and stay too dim."
     planes = fill_missing((crops - values.mean()) / std)
     if count := len(mend_hot_pixels(planes, noise.rescaled(values.mean(), std))[0]):
-        yield f"Hot pixels: {count} in a sample of {values.size:,}. They stay unless you remove them."
+        yield f"Hot pixels: {count} among {values.size:,} sampled. They stay unless removed."
     variances = np.array(noise.variances)
-    rises_then_levels = variances[0] < 0.65 * variances[-1] < 0.85 * variances[len(variances) // 2]
+    middle = noise.variance(np.mean([noise.intensities[0], noise.intensities[-1]]))
+    rises_then_levels = variances[0] < 0.65 * variances[-1] < 0.8 * middle
     if rises_then_levels and values.min() >= 0 and noise.intensities[0] < 2.5 * variances[0] ** 0.5:
         yield (
             "Rician or clipped at zero: dark regions are brighter than the truth, by up to about "
@@ -62,7 +63,7 @@ def diagnose(stack: Stack) -> Work[list[Diagnosis]]:
 
 
 def picture(diagnoses: Sequence[Diagnosis], upright: bool = False) -> bytes:
-    """A PNG of variance against intensity, and of the spectrum: side by side, or one above the other."""
+    """A PNG of variance against intensity, with the spectrum beside it or, if upright, below."""
     from matplotlib.figure import Figure
 
     shape = (2, len(diagnoses)) if upright else (len(diagnoses), 2)

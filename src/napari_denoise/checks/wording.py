@@ -43,7 +43,8 @@ def methods_paragraph(recipe: Recipe) -> str:
         else "given"
     )
     sentences = [
-        f"Images were denoised with napari-denoise {recipe.version}, using {name} ({method.citation}).",
+        f"Images were denoised with napari-denoise {recipe.version},",
+        f"using {name} ({method.citation}).",
         f"Its parameters were: {parameters}." if parameters else "",
         f"Noise was {origin} for each channel: {'; '.join(m.describe() for m in recipe.noise)}.",
         f"Denoising strength was {settings.strength:g}, and the random seed {settings.seed}.",

@@ -15,7 +15,7 @@ from scipy import ndimage
 from napari_denoise.contract import Calibration, Kernel
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.noise.residual import wide_mean
-from napari_denoise.noise.simulate import coloured_noise
+from napari_denoise.noise.simulate import variance_after_blur
 from napari_denoise.runtime.threads import in_parallel
 from napari_denoise.work import Work, part, quietly
 
@@ -51,11 +51,12 @@ class Neighbours:
             noise = tuple(model.scaled(count**-0.5) for model in calibration.noise)
             averaged = replace(calibration, noise=noise)
             kernels[count] = yield from prepare(averaged)
-        rng = np.random.default_rng(0)
-        draws = np.array(
-            [coloured_noise(rng, model.power, (256, 256)) for model in calibration.noise]
-        )
-        chance = [_blur(draws, width).var((1, 2), keepdims=True) for width in _SCALES]
+        chance = [
+            np.array(
+                [[[variance_after_blur(m.power, width)]] for m in calibration.noise], np.float32
+            )
+            for width in _SCALES
+        ]
         return cls(reach, calibration.noise, kernels, chance)
 
     def _vote(self, own: np.ndarray, pilot: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ class PlaneDenoiser:
     neighbours: Neighbours | None
 
     def __call__(self, planes: np.ndarray, wanted: slice) -> Work[np.ndarray]:
-        """Denoise the `wanted` of float (planes, colours, y, x). The others are their neighbours."""
+        """Denoise the `wanted` of float (planes, colours, y, x). The rest are neighbours."""
         given = fill_missing(((planes - self.offset) / self.scale).astype(np.float32, copy=False))
         noisy = given.copy()
         untouched = np.zeros(planes.shape, bool)

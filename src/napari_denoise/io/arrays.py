@@ -40,7 +40,7 @@ class LazyArray(ABC):
 
 
 class Mapped(LazyArray):
-    """Raw pixels in a file. Each access maps it anew, so what was touched doesn't stay in memory."""
+    """Raw pixels in a file. Each access maps it anew, so that nothing stays in memory."""
 
     def __init__(self, path: Path, offset: int, shape: Sequence[int], dtype: Any) -> None:
         super().__init__(shape, dtype)

@@ -1,6 +1,7 @@
 """Reading TIFF: plain, ImageJ, OME, Micro-Manager and BigTIFF."""
 
 import logging
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -73,7 +74,10 @@ def _pixels(path: Path, series: tifffile.TiffPageSeries) -> Any:
         return series.asarray()
     import zarr
 
-    return zarr.open_array(series.aszarr(level=0), mode="r")
+    store = series.aszarr(level=0)
+    array = zarr.open_array(store, mode="r")
+    weakref.finalize(array, store.close)
+    return array
 
 
 def _read_series(path: Path, file: tifffile.TiffFile, number: int) -> Image:

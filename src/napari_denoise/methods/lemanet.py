@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def suits_bfloat16(calibration: Calibration) -> bool:
     """Where structure stands far above the noise, eight bits cannot hold both."""
-    return bool(np.ptp(calibration.sample, (2, 3)).mean() < 150)
+    return bool(np.ptp(calibration.sample, (2, 3)).mean() < 1000)
 
 
 class LEMANet(Denoiser):

@@ -5,7 +5,7 @@ import numpy as np
 from napari_denoise.noise.blocks import RADIUS, Blocks
 from napari_denoise.noise.curve import fit_curve, intensity_bins, measure
 from napari_denoise.noise.model import BLOCK, NoiseModel
-from napari_denoise.noise.spectrum import estimate_spectrum
+from napari_denoise.noise.spectrum import estimate_spectrum, noise_share
 from napari_denoise.noise.stripes import stripe_pattern, stripe_std
 
 _NO_NOISE = NoiseModel(intensities=(0,), variances=(0,))
@@ -51,6 +51,7 @@ def _estimate_normalised(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
     )
     power = estimate_spectrum(blocks, level)
     measured = measure(blocks, bins, level, power)
+    measured = measured._replace(variance=measured.variance * noise_share(blocks, level))
     darkest, brightest = blocks.mean.min(), blocks.mean.max()
     knots = darkest + (brightest - darkest + 1e-6) * np.linspace(0, 1, 20) ** 2
     variances, gain, intercept = fit_curve(measured, knots)

@@ -31,3 +31,12 @@ def noise_like(rng: Generator, noise: tuple[NoiseModel, ...], images: np.ndarray
         for model, plane in zip(noise, np.moveaxis(images, -3, 0), strict=True)
     ]
     return np.stack(planes, -3)
+
+
+def variance_after_blur(power: np.ndarray, width: float) -> float:
+    """Of noise with these 8x8 DCT variances, under a Gaussian of that standard deviation."""
+    frequencies = (np.arange(64) + 0.5) / 128
+    response = np.exp(-((2 * np.pi * width * frequencies) ** 2))
+    return float(
+        (spread_power(power, frequencies, frequencies) * np.outer(response, response)).mean()
+    )

@@ -81,3 +81,24 @@ def _first_clear_ring(growth: np.ndarray, uncertainty: float) -> float:
     # Noise that varies across the image, as in CT, raises every ring alike.
     limit = (1.3 + uncertainty) * np.clip(rings.min(), 1, 1.3)
     return float(starts[rings < limit].min(initial=BLOCK))
+
+
+def noise_share(blocks: Blocks, level: np.ndarray) -> float:
+    """How much of the calm blocks' finest detail is noise, from 0 to 1.
+
+    In a clean image that is textured all over, it is texture. That shows when the spectrum rises
+    all the way to the lowest frequencies, and the very calmest blocks are calmer still.
+    """
+    order = np.argsort(blocks.busyness(level))
+    total = order.shape[1]
+    few = max(total // 14, 1)
+    energy = blocks.energy / level[:, None]
+    calmest, calm, average = (
+        pooled(energy, order[:, start:stop])
+        for start, stop in ((0, few), (0, total // 5), (total // 5, 3 * total // 5))
+    )
+    if _ring(calm, 0.9) < max(1.7 * _ring(calm, 2.4), 8 * _ring(calm, 7)):
+        return 1
+    unevenness = average[RADIUS > 5.5].mean() / (calmest[RADIUS > 5.5].mean() + 1e-30)
+    explained = 1.2 + 0.8 * np.sqrt(blocks.overlap / few)
+    return float(np.clip(explained / (unevenness + 1e-30), 0.2, 1) ** 2.5)

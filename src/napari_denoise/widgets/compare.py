@@ -134,7 +134,11 @@ class CompareWidget(Panel):
                 **place,
             ),
             Points(
-                corners + (0.1 * height, 4), name="comparison labels", size=0, text=text, **place
+                np.add(corners, (0.1 * height, 4)),
+                name="comparison labels",
+                size=0,
+                text=text,
+                **place,
             ),
         ]
         camera = self.viewer.scene.camera
