@@ -1,7 +1,7 @@
 """How well `assess` and `compare` judge with no truth, on real images that have one."""
 
 import numpy as np
-from datasets import parser, real_cases
+from datasets import cropped, real_cases, run_parts
 from scipy import ndimage
 
 import napari_denoise as nd
@@ -34,27 +34,22 @@ def regret(case, methods, strengths):
     return max(scores) - scores[0]
 
 
-def main():
-    data = parser(__doc__).parse_args().data
+def assess(data):
     cases = [*list(real_cases(data, "fmd"))[::4], *real_cases(data, "w2s")]
     results = [verdicts(case.noisy) for case in cases]
     for name in results[0]:
         print(f"{name}: flagged {sum(not each[name] for each in results)} of {len(results)}")
 
-    cases += [case for name in ("hagen", "ct", "oct") for case in real_cases(data, name)]
-    for case in cases:
-        case.noisy, case.truth = (centre(image, 384) for image in (case.noisy, case.truth))
+
+def compare(data):
+    cases = list(real_cases(data, "fmd"))[::4]
+    cases += [case for name in ("w2s", "hagen", "ct", "oct") for case in real_cases(data, name)]
+    cases = [cropped(case, 256) for case in cases]
     others = ["bm3d", "ffdnet", "tv", "wavelet"]
     for methods, strengths in ((["auto", *others], [1]), (others, [0.5, 1, 2])):
-        regrets = np.array([regret(case, methods, strengths) for case in cases])
-        close = (regrets <= 0.3).sum()
-        print(f"{methods} x {strengths}: within 0.3 dB on {close} of {len(cases)}", flush=True)
-
-
-def centre(image, side):
-    top, left = ((length - side) // 2 for length in image.shape)
-    return image[top : top + side, left : left + side]
+        close = sum(regret(case, methods, strengths) <= 0.3 for case in cases)
+        print(f"{methods} x {strengths}: within 0.3 dB on {close} of {len(cases)}")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, assess, compare)

@@ -1,8 +1,10 @@
 """The benchmark images, and how a result on each is scored."""
 
 import argparse
+import sys
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -59,7 +61,33 @@ def real_cases(data: Path, name: str) -> Iterator[Case]:
         yield case
 
 
-def parser(description: str) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description)
-    result.add_argument("data", type=Path, help="the data folder: see docs/benchmarks.md")
-    return result
+def centre(image, side):
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]
+
+
+def cropped(case: Case, side: int) -> Case:
+    return replace(case, noisy=centre(case.noisy, side), truth=centre(case.truth, side))
+
+
+def timed(function, *arguments, **options):
+    """The result, and the wall time in seconds."""
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
+
+
+def mean_psnr(cases, results) -> float:
+    return float(np.mean([case.psnr(result) for case, result in zip(cases, results, strict=True)]))
+
+
+def run_parts(description: str, *parts: Callable[[Path], None]) -> None:
+    """The command line of a benchmark: the data folder, then the parts to run (default: all)."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the data folder: see docs/benchmarks.md")
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(by_name)}")
+    options = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    for name in options.parts or by_name:
+        print(f"# {name}")
+        by_name[name](options.data)

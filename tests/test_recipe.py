@@ -14,7 +14,7 @@ VERSION_1 = """{"format": 1, "version": "0.1.0", "method": "bm3d",
   "remove_hot_pixels": false, "dtype": "float", "tile": null, "device": "auto", "seed": 3},
  "axes": "TYX", "shape": [3, 48, 48], "learned": [{}], "stopped_early": false, "source": null,
  "noise": [{"intensities": [0], "variances": [100], "gain": 0, "intercept": 100,
-  "spectrum": null, "row_std": 0, "column_std": 0, "exact": false}]}"""
+  "spectrum": null, "row_std": 0, "column_std": 0, "colour_correlation": null, "exact": false}]}"""
 
 
 def test_a_version_1_recipe_opens_whole():

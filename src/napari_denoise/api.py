@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Result:
-    image: np.ndarray
+    image: Any
     intermediates: dict[str, np.ndarray]
     """Such as DIP's "snapshots" and IDIP's "samples": the image's shape behind one more axis."""
     figures: dict[str, np.ndarray]
@@ -90,6 +90,7 @@ def denoise(
     axes = axes or recipe.axes_for(np.shape(image))
     denoiser = method if isinstance(method, Denoiser) else recipe.denoiser
     job = Job(image, denoiser, axes, recipe.settings, details=details and not is_dask)
+    result: Any
     if is_dask:
         from napari_denoise.engine.lazy import denoise_lazily
 

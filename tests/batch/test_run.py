@@ -72,7 +72,7 @@ def test_a_full_disk_leaves_no_result_and_the_same_call_resumes(
     write, denoise, blocks = arrays.View.__setitem__, Plan.denoise, []
 
     def until_full(self, index, values):
-        if any(span.start >= 12 for span in index):
+        if any(span.start == 12 for span in index):
             raise OSError(errno.ENOSPC, "No space left on device")
         write(self, index, values)
 

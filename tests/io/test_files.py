@@ -107,3 +107,12 @@ def test_cut_off_files_are_refused_by_name(tmp_path, imagej, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(nd.DenoiseError, match=r"Cannot read .*cut\.tif"):
         read_images(path)
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape"), [("CZYX", (2, 5, 8, 9)), ("YXC", (8, 9, 5)), ("SYX", (3, 8, 9))]
+)
+def test_a_tiff_keeps_the_order_of_its_axes(tmp_path, axes, shape):
+    data = np.random.default_rng(0).random(shape, np.float32)
+    save_image(tmp_path / "a.tif", Image(data, axes))
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), data)

@@ -3,6 +3,7 @@ import pytest
 from images import blurred, cells, poisson, white
 
 import napari_denoise as nd
+from napari_denoise.noise.simulate import noise_like
 
 SPECIMEN = cells((256, 256))
 
@@ -76,3 +77,11 @@ def test_channels_must_be_picked():
 def test_a_model_survives_json():
     noise = nd.estimate_noise(SPECIMEN + 0.1 * blurred(SPECIMEN.shape))
     assert nd.NoiseModel.model_validate_json(noise.model_dump_json()) == noise
+
+
+def test_noise_shared_by_the_colours_is_found_and_can_be_drawn_again():
+    image = 100 * np.dstack([SPECIMEN] * 3) + 6 * white((256, 256, 1)) + 6 * white((256, 256, 3), 2)
+    noise = nd.denoise(image, nd.TV(iterations=2), details=True).recipe.noise
+    assert noise[0].colour_correlation == pytest.approx((1, 0.5, 0.5), abs=0.05)
+    draw = noise_like(np.random.default_rng(0), noise, np.moveaxis(image, -1, 0))
+    np.testing.assert_allclose(np.cov(draw.reshape(3, -1)), 36 + 36 * np.eye(3), rtol=0.12)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from napari_denoise.batch.report import Outcome
@@ -20,6 +21,10 @@ from napari_denoise.work import Step, Work, part, relayed
 
 def _labelled(path: Path, label: str, suffix: str | None = None) -> Path:
     return path.with_name(f"{image_stem(path)}_{label}{suffix or image_suffix(path)}")
+
+
+def _noted(name: str, step: Step) -> Step:
+    return Step(step.fraction, note=name)
 
 
 @dataclass
@@ -49,9 +54,7 @@ class Batch:
         for done, source in enumerate(sources):
             if source.path.resolve() not in self._covered:
                 work = part(self._run_file(source), done / len(sources), (done + 1) / len(sources))
-                yield from relayed(
-                    work, lambda step, name=source.path.name: Step(step.fraction, note=name)
-                )  # type: ignore[misc]
+                yield from relayed(work, partial(_noted, source.path.name))
         return self.outcomes
 
     def _run_file(self, source: Source) -> Work[None]:
@@ -72,8 +75,9 @@ class Batch:
                 status, note = yield from part(
                     work, number / len(images), (number + 1) / len(images)
                 )
-            except DenoiseError as error:
-                status, note = "failed", f"{source.path}: {error}"
+            except Exception as error:  # whatever one file does, the rest must go on
+                cause = error if isinstance(error, DenoiseError) else repr(error)
+                status, note = "failed", f"{source.path}: {cause}"
             self.outcomes.append(Outcome(source.path, path, status, note, time.monotonic() - began))
 
     def _claim(self, path: Path, source: Path) -> None:

@@ -155,7 +155,7 @@ def assess(noisy: Stack, result: Stack, noise: Sequence[NoiseModel]) -> Work[Rep
             )
             if len(pairs) * pairs[0][0].size >= _MOST_PIXELS // 2:
                 break
-        figures.append(_measure(*np.swapaxes(pairs, 0, 1), model))
+        figures.append(_measure(np.array(pairs)[:, 0], np.array(pairs)[:, 1], model))
         offset = yield from _plane_offsets(noisy, result, channel, model)
         prefix = f"Channel {number}: " if len(channels) > 1 else ""
         findings += [prefix + line for line in (offset, *_faults(figures[-1])) if line]

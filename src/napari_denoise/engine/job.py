@@ -177,10 +177,15 @@ class Job:
         grid = self.plan.grid(self.settings.tile)
         submit = cluster.start(self.plan) if cluster else None
 
+        written = done
+
         def write(block: Block, result: np.ndarray | Future, count: int) -> None:
+            nonlocal written
+            if count != written + 1:
+                return  # an earlier block failed, and a resumed run must start there
             values = result if isinstance(result, np.ndarray) else result.result()
             sink[block.write] = cast(values, self.dtype)
-            on_written(count)
+            on_written(written := count)
 
         reader, writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         writes: deque[Future] = deque()
@@ -189,6 +194,7 @@ class Job:
             for number, (block, reading) in enumerate(self._read_ahead(blocks, reader), done):
                 start, stop = number / len(grid), (number + 1) / len(grid)
                 values = yield from result_of(reading, start)
+                result: np.ndarray | Future
                 if submit:
                     result = submit(values, block)
                 else:

@@ -142,7 +142,8 @@ def _within_memory(denoiser: PlaneDenoiser, planes: np.ndarray, wanted: slice) -
             for tile in Grid(spans, (0, 1)).blocks():
                 for number, plane in enumerate(range(len(planes))[wanted]):
                     work = denoiser(planes[:, :, *tile.read], slice(plane, plane + 1))
-                    result[number, :, *tile.write] = (yield from quietly(work))[0, :, *tile.keep]
+                    done = yield from quietly(work)
+                    result[number][:, *tile.write] = done[0][:, *tile.keep]
             yield Step(1)
             return result
         except MemoryError:

@@ -12,6 +12,7 @@ from napari_denoise.engine.defects import fill_missing
 from napari_denoise.engine.settings import Settings
 from napari_denoise.engine.stack import Channel, Stack, Window
 from napari_denoise.errors import DenoiseError
+from napari_denoise.noise.colour import colour_correlation
 from napari_denoise.noise.estimate import estimate
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.work import Step, Stop, Work
@@ -118,6 +119,9 @@ def survey_channel(stack: Stack, channel: Channel, settings: Settings) -> Work[l
     is_blank = (not np.nan_to_num(np.diff(crops)).any() for crops in colours)
     is_copy = (np.array_equal(colours[n], colours[n - 1], True) for n in range(len(colours)))
     if len(colours) == 1 or not (any(is_blank) or any(is_copy)):
+        if len(colours) == 3 and not given:
+            rows = zip(noise, colour_correlation(sample).tolist(), strict=True)
+            noise = [m.model_copy(update={"colour_correlation": tuple(row)}) for m, row in rows]
         return [Survey(channel, sample, tuple(noise))]
     return [
         Survey(channel._replace(colours=range(n, n + 1)), sample[:, n : n + 1], (noise[n],))

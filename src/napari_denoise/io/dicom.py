@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,12 +19,12 @@ _AXIAL = (1, 0, 0, 0, 1, 0)
 
 class _Frame(NamedTuple):
     path: Path
-    index: int
+    number: int
     header: Any
 
     def get(self, keyword: str, default: Any = None) -> Any:
         """An enhanced file keeps its attributes in groups, for each frame or for all."""
-        own = self.header.get("PerFrameFunctionalGroupsSequence", [])[self.index : self.index + 1]
+        own = self.header.get("PerFrameFunctionalGroupsSequence", [])[self.number : self.number + 1]
         for groups in (*own, *self.header.get("SharedFunctionalGroupsSequence", [])):
             for group in groups:
                 if group.VR == "SQ" and group.value and keyword in group.value[0]:
@@ -51,8 +52,9 @@ class _Frame(NamedTuple):
 
 
 def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
+    return False
 
 
 def dicom_files(folder: Path) -> list[Path]:
@@ -82,7 +84,7 @@ def read(path: Path) -> list[Image]:
 def _even_runs(frames: list[_Frame]) -> Iterator[list[list[_Frame]]]:
     """Slices by position, each with its repeats. A gap starts a new run: no format can hold one."""
     slices: dict[float, list[_Frame]] = defaultdict(list)
-    for frame in sorted(frames, key=lambda f: (f.depth, int(f.get("InstanceNumber", 0)), f.index)):
+    for frame in sorted(frames, key=lambda f: (f.depth, int(f.get("InstanceNumber", 0)), f.number)):
         slices[frame.depth].append(frame)
     run: list[list[_Frame]] = []
     for depth, repeats in slices.items():
@@ -110,7 +112,7 @@ def _image(run: list[list[_Frame]]) -> Image:
 
     def read_frame(at: tuple[int, ...]) -> np.ndarray:
         frame = run[at[-1]][at[0] if len(at) > 1 else 0]
-        values = pixels.pixel_array(frame.path, index=frame.index)
+        values = pixels.pixel_array(frame.path, index=frame.number)
         slope, intercept = frame.rescale
         return values if (slope, intercept) == (1, 0) else values * slope + intercept
 

@@ -16,6 +16,7 @@ from napari_denoise.io.image import Arrangement, Image
 from napari_denoise.io.output import Output
 
 _RECIPE_KEY = "napari_denoise"
+_COMPRESSOR: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
 _CHUNK = 1024
 _COARSEST = 256
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
@@ -110,7 +111,7 @@ class Writer(Output):
                 dtype=self.dtype,
                 chunks=(1,) * (len(shape) - 2) + tuple(min(side, _CHUNK) for side in shape[-2:]),
                 chunk_key_encoding={"name": "v2", "separator": "/"},
-                compressors={"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1},
+                compressors=_COMPRESSOR,
             )
 
     def _level(self, level: int) -> zarr.Array:

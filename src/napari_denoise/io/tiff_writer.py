@@ -32,13 +32,18 @@ class Writer(Output):
         is_ome = ".ome." in path.name.lower()
         colours = shape[image.axes.index("S")] if "S" in image.axes else 0
         fits_imagej = self.dtype.char in {0: "BHf", 3: "B"}.get(colours, "") and not self._is_big
-        with suppress(DenoiseError):
-            if fits_imagej and not is_ome:
-                self._arrangement, self._flavour = Arrangement.of(image, "TZCYXS", ""), "imagej"
-            elif self.dtype.char not in "lLqQe":
-                # OME allows any order ahead of the plane.
-                order = "".join(dict.fromkeys(a for a in image.axes + "TZC" if a in "TZC")) + "YXS"
-                self._arrangement, self._flavour = Arrangement.of(image, order, ""), "ome"
+        # OME allows any order ahead of the plane.
+        ome_order = "".join(dict.fromkeys(a for a in image.axes + "TZC" if a in "TZC")) + "YXS"
+        orders = {"imagej": "TZCYXS"} if fits_imagej and not is_ome else {}
+        orders |= {} if self.dtype.char in "lLqQe" else {"ome": ome_order}
+        for flavour, order in orders.items():
+            with suppress(DenoiseError):
+                arrangement = Arrangement.of(image, order, "")
+                places = [place for place in arrangement.sources if place is not None]
+                # Axes are moved only if that is the price of keeping the calibration.
+                if places == sorted(places) or (flavour == "ome" and (is_ome or image.spacing)):
+                    self._arrangement, self._flavour = arrangement, flavour
+                    break
         if is_ome and self._flavour != "ome":
             raise DenoiseError(f"OME-TIFF cannot hold {image.axes} of {dtype}. Write a plain .tif.")
 

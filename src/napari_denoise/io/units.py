@@ -31,7 +31,7 @@ def symbol(spelling: object) -> str:
     """Anything unrecognised counts as no unit, so no free text travels this way."""
     for key, unit in _UNITS.items():
         names = (unit.name, *unit.aliases)
-        if spelling == key or spelling in names or spelling in (name + "s" for name in names):
+        if spelling in (key, *names, *(name + "s" for name in names)):
             return key
     return UNKNOWN
 

@@ -6,7 +6,7 @@ from napari_denoise.work import Work
 
 
 class Auto(Denoiser):
-    """The method that measures best on real images: LEMANet with its shipped weights."""
+    """The method that measures best on real images: one pass of LEMANet."""
 
     name = "auto"
     title = "Auto"
@@ -14,7 +14,7 @@ class Auto(Denoiser):
     can_use_neighbours = True
 
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
-        return LEMANet().prepare(calibration)
+        return LEMANet(views=1).prepare(calibration)
 
     def prepare_at(self, calibration: Calibration, strength: float) -> Work[Kernel]:
-        return LEMANet().prepare_at(calibration, strength)
+        return LEMANet(views=1).prepare_at(calibration, strength)

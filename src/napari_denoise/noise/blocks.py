@@ -26,11 +26,11 @@ class Blocks:
     def of(cls, crops: np.ndarray, stripes: np.ndarray | None = None) -> "Blocks":
         """Leaves out blocks with missing values, saturation or padding."""
         stride = BLOCK if crops.size > 2**17 else BLOCK // 2
-        pixels = _block_pixels(crops, stride)
+        pixels = block_pixels(crops, stride)
         flat = (pixels == pixels[..., :1]).all(-1)
         saturated = (pixels == np.nanmax(crops)).sum(-1) > 4
         if stripes is not None:
-            pixels = pixels - _block_pixels(stripes, stride)
+            pixels = pixels - block_pixels(stripes, stride)
         mean = pixels.mean(-1)
         # Blocks beside padding are partly padding.
         beside_flat = _neighbour_sum(flat, BLOCK // stride) + _neighbour_sum(flat, 1) > 0
@@ -68,7 +68,7 @@ def pooled(energy: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.where(_IS_ODD, energy[chosen[1]].mean(0), energy[chosen[0]].mean(0))
 
 
-def _block_pixels(crops: np.ndarray, stride: int) -> np.ndarray:
+def block_pixels(crops: np.ndarray, stride: int) -> np.ndarray:
     windows = sliding_window_view(crops, (BLOCK, BLOCK), (1, 2))[:, ::stride, ::stride]
     return windows.reshape(*windows.shape[:3], -1)
 

@@ -30,6 +30,9 @@ class NoiseModel(BaseModel):
     )
     row_std: NonNegative = Field(0.0, description="Offsets shared by a whole row.")
     column_std: NonNegative = Field(0.0, description="Offsets shared by a whole column.")
+    colour_correlation: tuple[float, float, float] | None = Field(
+        None, description="For a colour of an RGB image: with the noise of red, green and blue."
+    )
     exact: bool = Field(False, description="Known to be white and Gaussian, not estimated.")
 
     @model_validator(mode="after")

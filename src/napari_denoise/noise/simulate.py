@@ -25,12 +25,14 @@ def coloured_noise(rng: Generator, power: np.ndarray, shape: tuple[int, ...]) ->
 
 def noise_like(rng: Generator, noise: tuple[NoiseModel, ...], images: np.ndarray) -> np.ndarray:
     """Another draw of the noise in (..., colours, y, x)."""
-    planes = [
-        np.sqrt(model.variance(plane), dtype=np.float32)
-        * coloured_noise(rng, model.power, plane.shape)
-        for model, plane in zip(noise, np.moveaxis(images, -3, 0), strict=True)
-    ]
-    return np.stack(planes, -3)
+    planes = np.moveaxis(images, -3, 0)
+    draws = np.array([coloured_noise(rng, model.power, planes.shape[1:]) for model in noise])
+    rows = [model.colour_correlation for model in noise]
+    if len(rows) == 3 and all(rows):
+        values, vectors = np.linalg.eigh(np.array(rows))
+        draws = np.einsum("ij,j...->i...", vectors * np.sqrt(values.clip(0)) @ vectors.T, draws)
+    std = [np.sqrt(model.variance(plane)) for model, plane in zip(noise, planes, strict=True)]
+    return np.ascontiguousarray(np.moveaxis(std * draws, 0, -3), np.float32)
 
 
 def variance_after_blur(power: np.ndarray, width: float) -> float:

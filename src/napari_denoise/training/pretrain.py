@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy import ndimage
 from torch import Tensor
 
 from napari_denoise.networks.files import ARCHITECTURES, Network, read_model, save_network
@@ -20,6 +21,7 @@ from napari_denoise.networks.trainer import Trainer, learning_rate
 from napari_denoise.runtime.device import choose_device
 from napari_denoise.synthetic.camera import corrupt_colour, one_camera_channel
 from napari_denoise.synthetic.corruption import Example, add_gaussian, corrupt
+from napari_denoise.synthetic.scenes import grating
 from napari_denoise.training.corpus import Corpus
 from napari_denoise.training.loss import log_error, to_batch
 
@@ -32,6 +34,19 @@ def _gaussian(corpus: Corpus, rng: Generator, size: int, channels: int) -> Examp
     return add_gaussian(rng, corpus.photo(rng, size, channels))
 
 
+def _textured(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
+    """As `_gaussian`, with the regular patterns and smooth areas that the photographs lack."""
+    kind = rng.choice(["plain", "grating", "soft"], p=[0.8, 0.08, 0.12])
+    if kind == "plain":
+        return _gaussian(corpus, rng, size, channels)
+    clean = ndimage.gaussian_filter(
+        corpus.photo(rng, size, channels), rng.uniform(0.5, 1), axes=(1, 2)
+    )
+    if kind == "grating":
+        clean = clean * (1 + rng.uniform(0.08, 0.5) * grating(rng, size))
+    return add_gaussian(rng, clean)
+
+
 def _blind(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
     if channels == 3:
         return corrupt_colour(rng, corpus.colour_specimen(rng, size))
@@ -41,6 +56,7 @@ def _blind(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
 
 TASKS: dict[str, Callable[[Corpus, Generator, int, int], Example]] = {
     "gaussian": _gaussian,
+    "gaussian-textured": _textured,
     "blind": _blind,
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, PushButton, Widget
 from psygnal import Signal
@@ -40,13 +41,14 @@ class Chooser:
             text="Load recipe", tooltip="From a .json file, or from an earlier result."
         )
         save = PushButton(text="Save recipe", tooltip="For Python, the command line or a batch.")
-        self.rows: list[Widget] = [self.method, self.strength][bool(only) :]
+        self.rows: list[Widget] = [self.strength] if only else [self.method, self.strength]
         self.folded: list[Widget] = [*self.forms.values(), self.settings, button_row(load, save)]
 
         load.clicked.connect(lambda: self._ask(QFileDialog.getOpenFileName, self.load))
         save.clicked.connect(lambda: self._ask(QFileDialog.getSaveFileName, self.save))
         self.method.changed.connect(self._show_form)
-        for control in (self.method, self.strength, self.settings, *self.forms.values()):
+        controls: list[Any] = [self.method, self.strength, self.settings, *self.forms.values()]
+        for control in controls:
             control.changed.connect(lambda: self.changed.emit())
         self._show_form()
 
@@ -56,12 +58,10 @@ class Chooser:
             form.native.setHidden(name != self.method.value or not len(form))
 
     def recipe(self) -> Recipe:
-        settings = self.settings.parameters(strength=round(self.strength.value, 6), noise=None)
-        noise = self.noise if settings.sigma is None else None
-        recipe = Recipe.of(
-            self.forms[self.method.value].parameters(), **dict(settings) | {"noise": noise}
-        )
-        return recipe.model_copy(update={"axes": self.axes.axes, "shape": self.axes.shape})
+        noise = None if self.settings.controls["sigma"].value else self.noise
+        settings = self.settings.parameters(strength=round(self.strength.value, 6), noise=noise)
+        changes = {"settings": settings, "axes": self.axes.axes, "shape": self.axes.shape}
+        return Recipe.of(self.forms[self.method.value].parameters()).model_copy(update=changes)
 
     def show_recipe(self, recipe: Recipe) -> None:
         if recipe.method not in self.forms:

@@ -79,11 +79,10 @@ class DenoiseWidget(Panel):
         self.chooser.changed.connect(self.preview.request)
         self.chooser.loaded.connect(self._on_recipe_loaded)
         self.chooser.failed.connect_setattr(self.status, "value", maxargs=1)
-        self.residual.clicked.connect(lambda: self._run and self._run.add_residual())
+        self.residual.clicked.connect(self._add_residual)
         self.copy_methods.clicked.connect(lambda: self._copy(methods_paragraph))
         self.copy_python.clicked.connect(lambda: self._copy(python_call))
         self.viewer.layers.events.removed.connect(self._on_layer_removed)
-        self.native_parent_changed.connect(lambda parent: parent or self.live.set_value(False))
         for task in (self.inspection, self.preview.task):
             self.native.destroyed.connect(task.cancel)
         self._on_layer_changed()
@@ -155,6 +154,16 @@ class DenoiseWidget(Panel):
         run, self._run = self._run, None
         if run:
             run.discard()
+
+    def _on_parent_changed(self, parent: object) -> None:
+        super()._on_parent_changed(parent)
+        if parent is None:
+            self.live.value = False
+            self.inspection.cancel()
+
+    def _add_residual(self) -> None:
+        if self._run:
+            self._run.add_residual()
 
     def _copy(self, text_of: Callable[[Recipe], str]) -> None:
         if self._run and (clipboard := QApplication.clipboard()):

@@ -42,7 +42,8 @@ class Run:
         self._state = {
             name: getattr(source, name) for name in ("scale", "translate", "units", "metadata")
         }
-        self._was_visible, self._levels, self._note = source.visible, [], ""
+        self._was_visible, self._note = source.visible, ""
+        self._levels: list[Any] = []
 
     def work(self) -> Work[None]:
         """Everything that belongs in the worker."""

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 
 from napari_denoise.contract import Calibration, Denoiser, Kernel
 from napari_denoise.methods.bm3d import BM3D
-from napari_denoise.methods.ffdnet import FFDNet
+from napari_denoise.methods.lemanet import LEMANet
 from napari_denoise.work import Work
 
 
@@ -48,7 +48,9 @@ class IDIP(Denoiser):
     )
     samples: int = Field(8, ge=1, le=32, description="Before half are dropped at random.")
     internal: Prior = Field(BM3D(), description="The prior that draws on the image alone.")
-    external: Prior = Field(FFDNet(), description="The prior that was trained on other images.")
+    external: Prior = Field(
+        LEMANet(views=1), description="The prior trained on other images. The paper's is FFDNet."
+    )
     mixing: float = Field(0.5, ge=0, le=1, description="The internal prior's share of the pixels.")
     targets: Literal["noisy+mixed", "mixed"] = Field(
         "noisy+mixed", description="What the samples are fitted to."

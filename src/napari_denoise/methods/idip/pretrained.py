@@ -20,7 +20,9 @@ from napari_denoise.work import Step, Work, quietly
 
 _PATCH = 64
 _PREVIEW_EVERY = 30
-RATE, BLEND, TW = 1e-4, 0.2, 1
+_RATE = 1e-4
+_DIRECT_SHARE = 0.3
+"""Of a sample, taken straight from its target: this brings in what the network cannot learn."""
 
 
 class _Branches(nn.Module):
@@ -64,9 +66,8 @@ class PretrainedStart:
         return outputs[..., : noisy.shape[2], : noisy.shape[3]]
 
     def samples(self, noisy: np.ndarray, mixed: np.ndarray) -> Work[np.ndarray]:
-        """A little of each sample's target goes in directly: no network learns self-similarity."""
         outputs = yield from self._outputs(noisy)
-        return outputs + BLEND * (mixed - outputs)
+        return outputs + _DIRECT_SHARE * (mixed - outputs)
 
     def _batch(
         self, rng: np.random.Generator, noisy: np.ndarray, mixed: np.ndarray
@@ -109,16 +110,15 @@ class PretrainedStart:
         def loss(inputs: Tensor, std: Tensor, correlation: Tensor, target: Tensor) -> Tensor:
             result = network(inputs, std, correlation)
             # Less the error of doing nothing, which takes the targets' own noise out of the curve.
-            e = (relative_error(result, std, target) - relative_error(inputs, std, target)).reshape(
-                self._count, -1
-            )
-            return (e[:, 0] * TW + e[:, 1:].sum(1)).mean() / 3
+            return (
+                relative_error(result, std, target) - relative_error(inputs, std, target)
+            ).mean()
 
         preview = shown
         for done in range(1, self._iterations + 1):
             if calibration.stop.is_set():
                 break
-            rate = learning_rate(RATE, done - 1, self._iterations)
+            rate = learning_rate(_RATE, done - 1, self._iterations)
             value = trainer.step(partial(loss, *self._batch(rng, noisy, mixed)), rate)
             is_fresh = done % _PREVIEW_EVERY == 1
             if is_fresh:
