@@ -50,7 +50,8 @@ def defaults(data):
         )
         levels = [run.recipe.learned[0].get("noise_std", np.nan) for run in runs]
         print(
-            f"{method.name}, {method.domain} | {mean_psnr(cases, [run.image for run in runs]):.2f} dB",
+            f"{method.name}, {method.domain}",
+            f"{mean_psnr(cases, [run.image for run in runs]):.2f} dB",
             f"{seconds / 7:.2f} s | {peer / seconds:.1f} times faster",
             f"inferred sigma {min(levels):.1f} to {max(levels):.1f}",
             sep=" | ",

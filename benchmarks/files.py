@@ -58,9 +58,7 @@ def overhead(data):
         tifffile.imwrite(Path(name) / "in.tif", stack, imagej=True, metadata={"axes": "TYX"})
         for output in ("out.tif", "out.ome.zarr"):
             seconds = timed(nd.denoise_files, Path(name) / "in.tif", Path(name) / output)[1]
-            print(
-                f"auto, 48 planes to {output} | {seconds / in_memory:.2f} times the time in memory"
-            )
+            print(f"auto to {output} | {seconds / in_memory:.2f} times in memory")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """DIP and IDIP, at sigma 25 unless said otherwise."""
 
+import time
+
 import numpy as np
 import torch
 from datasets import cropped, gaussian_cases, mean_psnr, real_cases, run_parts, timed
@@ -8,7 +10,6 @@ from torch import nn
 import napari_denoise as nd
 from napari_denoise.engine.job import Job
 from napari_denoise.engine.settings import Settings
-from napari_denoise.work import finish
 
 PRIORS = nd.IDIP().internal, nd.IDIP().external
 
@@ -51,7 +52,8 @@ def idip_time(data):
         stack = case.truth + 25 * np.random.default_rng(0).standard_normal((32, *case.truth.shape))
         many = timed(nd.denoise, stack, "idip", sigma=25, axes="TYX")[1]
         print(
-            f"{case.truth.shape} | {one:.1f} s | {one / peer:.1f} times bm3d | 32 planes {many / one:.1f} times"
+            f"{case.truth.shape} | {one:.1f} s | {one / peer:.1f} times bm3d",
+            f"| 32 planes {many / one:.1f} times",
         )
 
 
@@ -88,25 +90,35 @@ def original_iteration_seconds():
     return min(timed(iterate)[1] for _ in range(4))
 
 
+def dip_run(case):
+    """The default's PSNR, its distance from the best iterate, and its time.
+
+    They are read off one run that goes on until 250 iterations bring no gain.
+    """
+    job, checks = Job(case.noisy, nd.DIP(patience=250), None, Settings(sigma=25)), []
+    began = time.perf_counter()
+    for step in job.run():
+        if step.losses:
+            seconds = time.perf_counter() - began
+            checks.append((step.losses["stopping criterion"], case.psnr(job.result), seconds))
+    criteria, scores, times = np.transpose(checks)
+    best_so_far = [criteria[: n + 1].argmin() for n in range(len(checks))]
+    waited = 10 * (np.arange(len(checks)) - best_so_far)
+    stop = min(np.flatnonzero(waited >= nd.DIP().patience), default=len(checks) - 1)
+    chosen = scores[best_so_far[stop]]
+    return chosen, scores.max() - chosen, times[stop]
+
+
 def dip(data):
-    """The best iterate is sought in a second run, which goes on well past the stop."""
     rows = []
     for case in list(gaussian_cases(data, "set12", 25))[:7]:
-        steps = []
-        result, seconds = timed(nd.denoise, case.noisy, "dip", sigma=25, progress=steps.append)
-        checks = sum(bool(step.losses) for step in steps)
-        method = nd.DIP(iterations=10 * checks + 200, patience=10_000)
-        job, curve = Job(case.noisy, method, None, Settings(sigma=25)), []
-        finish(
-            job.run(),
-            lambda step, j=job, c=case, p=curve: step.losses and p.append(c.psnr(j.result)),
-        )
-        rows.append((case.psnr(result), max(curve) - case.psnr(result), seconds))
+        rows.append(dip_run(case))
         print(case.name, np.round(rows[-1], 2))
     score, _, seconds = np.mean(rows, 0)
     original = 3000 * original_iteration_seconds()
     print(
-        f"{score:.2f} dB | {seconds:.1f} s | original {original:.0f} s | {original / seconds:.0f} times faster"
+        f"{score:.2f} dB | {seconds:.1f} s",
+        f"| original {original:.0f} s | {original / seconds:.0f} times faster",
     )
 
 

@@ -40,11 +40,13 @@ def others(data):
             results = [nd.denoise(case.noisy, method, sigma=25) for case in cases]
             print(f"{name} | {method!r} | {mean_psnr(cases, results):.3f}")
         print(
-            f"{name} | auto, told nothing | {mean_psnr(cases, [nd.denoise(c.noisy) for c in cases]):.2f}"
+            f"{name} | auto, told nothing |",
+            f"{mean_psnr(cases, [nd.denoise(c.noisy) for c in cases]):.2f}",
         )
         changes = [case.psnr(nd.denoise(case.truth)) for case in cases]
         print(
-            f"{name} | auto on the clean images | median {np.median(changes):.1f}, lowest {min(changes):.1f}"
+            f"{name} | auto on the clean images |",
+            f"median {np.median(changes):.1f}, lowest {min(changes):.1f}",
         )
 
 
@@ -64,7 +66,8 @@ def noise(data):
                 levels = np.quantile(mean, [0.1, 0.5, 0.9])
                 errors.append(np.abs(model.std(levels) / np.sqrt(levels + 0.25) - 1).max())
             print(
-                f"blur {width}, {peak} photons | median {np.median(errors):.1%} | worst {max(errors):.1%}"
+                f"blur {width}, {peak} photons |",
+                f"median {np.median(errors):.1%} | worst {max(errors):.1%}",
             )
 
 
@@ -84,7 +87,9 @@ def neighbours(data):
             error = np.mean((nd.denoise(movie, method, axes="TYX", neighbours=reach) - truth) ** 2)
             moving = 10 * np.log10(truth.max() ** 2 / error)
             print(
-                f"{method}, neighbours {reach} | fmd {mean_psnr(cases, np.concatenate(results)):.2f} | moving spots {moving:.2f}"
+                f"{method}, neighbours {reach} |",
+                f"fmd {mean_psnr(cases, np.concatenate(results)):.2f} |",
+                f"moving spots {moving:.2f}",
             )
 
 

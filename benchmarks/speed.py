@@ -46,7 +46,8 @@ def vapoursynth(data):
         seconds = float(subprocess.check_output([os.environ["VAPOURSYNTH_PYTHON"], script, path]))
         score = mean_psnr(cases, list(np.load(path).values()))
     print(
-        f"vapoursynth-bm3dcpu | {score:.3f} dB | {seconds:.3f} s | ours {seconds / own:.1f} times faster"
+        f"vapoursynth-bm3dcpu | {score:.3f} dB | {seconds:.3f} s |",
+        f"ours {seconds / own:.1f} times faster",
     )
 
 

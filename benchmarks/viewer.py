@@ -10,12 +10,16 @@ import psutil
 from datasets import real_cases, run_parts, timed
 
 
+def movie(data, planes):
+    return np.array([case.noisy for case in real_cases(data, "fmd")][:4] * (planes // 4))
+
+
 class Session:
-    def __init__(self, data, planes):
+    def __init__(self, stack):
         import napari
         from qtpy.QtCore import QTimer
 
-        self.stack = np.array([case.noisy for case in real_cases(data, "fmd")][:4] * (planes // 4))
+        self.stack = stack
         self.viewer = napari.Viewer()
         self.viewer.add_image(self.stack)
         self.ticks, self._timer = [], QTimer()
@@ -59,19 +63,20 @@ class Session:
 def freezes(data):
     with tempfile.TemporaryDirectory() as empty:
         os.environ["NUMBA_CACHE_DIR"] = empty
-        session = Session(data, 8)
+        session = Session(movie(data, 8))
         print(f"opening the panel | {session.longest_freeze(session.open):.2f} s")
         for method in ("auto", "bm3d", "auto"):
             print(f"running {method} | {session.longest_freeze(session.run, method):.2f} s")
         print(
-            f"napari adding a layer | {session.longest_freeze(session.viewer.add_image, session.stack):.2f} s"
+            "napari adding a layer |",
+            f"{session.longest_freeze(session.viewer.add_image, session.stack):.2f} s",
         )
 
 
 def cancelling(data):
     import napari_denoise as nd
 
-    session = Session(data, 48)
+    session = Session(movie(data, 48))
     session.open()
     for name in nd.METHODS:
         session.panel.chooser.method.value = name
@@ -83,7 +88,7 @@ def cancelling(data):
 def preview(data):
     import napari_denoise as nd
 
-    session = Session(data, 24)
+    session = Session(movie(data, 24))
     session.open()
     nd.denoise(session.stack[:2])
     plane = timed(nd.denoise, session.stack, axes="TYX")[1] / len(session.stack)
@@ -96,12 +101,13 @@ def preview(data):
         session.viewer.dims.set_current_step(0, number)
         delays.append(timed(session.until, lambda old=old: layer.data is not old)[1])
     print(
-        f"{layer.data.shape} | {np.median(delays):.3f} s | {np.median(delays) / plane:.1f} times a plane"
+        f"{layer.data.shape} | {np.median(delays):.3f} s |",
+        f"{np.median(delays) / plane:.1f} times a plane",
     )
 
 
 def repeats(data):
-    session, process = Session(data, 4), psutil.Process()
+    session, process = Session(movie(data, 4)), psutil.Process()
     session.open()
     for number in range(1, 61):
         if number % 2:
@@ -115,7 +121,8 @@ def repeats(data):
             session.pause(0.3)
             gc.collect()
             print(
-                f"after {number} | {process.memory_info().rss / 1e6:.0f} MB | {process.num_threads()} threads"
+                f"after {number} | {process.memory_info().rss / 1e6:.0f} MB |",
+                f"{process.num_threads()} threads",
             )
 
 

@@ -55,7 +55,7 @@ def test_edited_axes_and_parameters_are_used_and_kept(viewer, open_panel, comple
     viewer.add_image(STACK, name="<b>a</b> & ü,=1")
     panel = open_panel("Total variation")
     panel.axes.value = "CYX"
-    panel.chooser.forms["tv"].controls["weight"].value = "2"
+    panel.chooser.form.controls["weight"].value = "2"
     complete(panel)
     np.testing.assert_array_equal(
         viewer.layers[1].data, nd.denoise(STACK, nd.TV(weight=2), axes="CYX")
@@ -120,7 +120,7 @@ def test_stop_and_keep_gives_the_fit_so_far_and_its_snapshots(viewer, open_panel
     viewer.add_image(noisy)
     panel = open_panel("DIP")
     for name in ("iterations", "patience"):
-        panel.chooser.forms["dip"].controls[name].value = 100_000
+        panel.chooser.form.controls[name].value = 100_000
     panel.run()
     qtbot.waitUntil(lambda: len(panel.plot.curves.get("loss", [])) > 10, timeout=60_000)
     assert rms(viewer.layers[1].data - truth) < 9
@@ -140,7 +140,7 @@ def test_sample_layers_overlay_the_source(
     source = viewer.add_image(STACK, **GEOMETRY)
     viewer.dims.set_current_step(0, 4)
     panel = open_panel("IDIP")
-    controls = panel.chooser.forms["idip"].controls
+    controls = panel.chooser.form.controls
     controls["iterations"].value, controls["extras"].value = "2", True
     assert ("only" in complete(panel)) == (planes == 1)
     names = [layer.name.removeprefix("STACK (idip) ") for layer in viewer.layers[2:]]

@@ -48,6 +48,14 @@ def mend_hot_pixels(planes: np.ndarray, noise: NoiseModel) -> tuple[np.ndarray, 
     return where
 
 
+def _has_square_of_cells(mask: np.ndarray) -> bool:
+    """Whether some 2x2 cells of 8x8 are all true, as they are in any true 24x24 square."""
+    height, width = (side // _CELL for side in mask.shape)
+    rows = mask[: height * _CELL, : width * _CELL].reshape(height, _CELL, -1).all(1)
+    cells = rows.reshape(height, width, _CELL).all(2)
+    return bool((cells[1:, 1:] & cells[:-1, 1:] & cells[1:, :-1] & cells[:-1, :-1]).any())
+
+
 def flat_areas(planes: np.ndarray) -> np.ndarray | None:
     """Mask of the padded, saturated or blank areas of (planes, y, x), if there are any.
 
@@ -69,6 +77,8 @@ def flat_areas(planes: np.ndarray) -> np.ndarray | None:
         values, counts = np.unique(corners[number, 1:-1, 1:-1][probes[number]], return_counts=True)
         for value in values[np.argsort(-counts)[:3]]:
             equal = plane == value
+            if not _has_square_of_cells(equal):
+                continue
             core = ndimage.minimum_filter(equal, 3 * _CELL + 1, mode="constant")
             if core.any():
                 mask = np.zeros(planes.shape, bool) if mask is None else mask

@@ -81,14 +81,14 @@ def sidecar(path: Path) -> Path:
     return path.with_name(path.name + ".recipe.json")
 
 
-def read_recipe_text(path: Path) -> str:
+def read_recipe_text(path: Path) -> str | bytes:
     """From a JSON file, or from a result."""
     name = _READERS.get(image_suffix(path))
     try:
         if name in ("tiff_reader", "ome_zarr"):
             text = _module(name).read_recipe(path)
         else:
-            text = (sidecar(path) if name else path).read_text("utf-8-sig")
+            text = (sidecar(path) if name else path).read_bytes()
     except (OSError, ValueError) as error:
         raise DenoiseError(f"Cannot read a recipe ({error}).") from error
     if not text:

@@ -32,7 +32,7 @@ def noise_like(rng: Generator, noise: tuple[NoiseModel, ...], images: np.ndarray
         values, vectors = np.linalg.eigh(np.array(rows))
         draws = np.einsum("ij,j...->i...", vectors * np.sqrt(values.clip(0)) @ vectors.T, draws)
     std = [np.sqrt(model.variance(plane)) for model, plane in zip(noise, planes, strict=True)]
-    return np.ascontiguousarray(np.moveaxis(std * draws, 0, -3), np.float32)
+    return np.ascontiguousarray(np.moveaxis(draws * std, 0, -3), np.float32)
 
 
 def variance_after_blur(power: np.ndarray, width: float) -> float:

@@ -119,7 +119,7 @@ def phantom(rng: Generator, size: int) -> np.ndarray:
 
 
 def grating(rng: Generator, size: int) -> np.ndarray:
-    """Patches of bent, regular stripes or lattice around zero, like sarcomeres, crystals or cloth."""
+    """Patches of bent stripes or lattice around zero, like sarcomeres, crystals or cloth."""
     rows, columns = _warped_grid(rng, size, log_uniform(rng, 0.3, 6))
     angle, period = rng.uniform(0, np.pi), log_uniform(rng, 2.6, 14)
     pattern = np.zeros((size, size))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, FloatSpinBox, PushButton, Widget
+from magicgui.widgets import ComboBox, Container, FloatSpinBox, PushButton, Widget
 from psygnal import Signal
 from qtpy.QtWidgets import QFileDialog
 
@@ -31,7 +31,9 @@ class Chooser:
         self.strength = FloatSpinBox(
             value=1, min=0.1, max=5, step=0.1, label="strength", tooltip=tooltip
         )
-        self.forms = {each.name: Form(each) for each in methods}
+        self._forms: dict[str, Form] = {}
+        self._form_box: Container = Container(labels=False)
+        self._form_box.margins = (0, 0, 0, 0)
         self.settings = Form(Settings, skip=("noise", "strength"))
         self.noise: NoiseModel | tuple[NoiseModel, ...] | None = None
         """Set by a recipe or by the Noise panel, in place of the estimate."""
@@ -42,34 +44,45 @@ class Chooser:
         )
         save = PushButton(text="Save recipe", tooltip="For Python, the command line or a batch.")
         self.rows: list[Widget] = [self.strength] if only else [self.method, self.strength]
-        self.folded: list[Widget] = [*self.forms.values(), self.settings, button_row(load, save)]
+        self.folded: list[Widget] = [self._form_box, self.settings, button_row(load, save)]
 
         load.clicked.connect(lambda: self._ask(QFileDialog.getOpenFileName, self.load))
         save.clicked.connect(lambda: self._ask(QFileDialog.getSaveFileName, self.save))
         self.method.changed.connect(self._show_form)
-        controls: list[Any] = [self.method, self.strength, self.settings, *self.forms.values()]
+        controls: list[Any] = [self.method, self.strength, self.settings]
         for control in controls:
             control.changed.connect(lambda: self.changed.emit())
         self._show_form()
 
+    @property
+    def form(self) -> Form:
+        """The chosen method's. Making them all at once would hold up the panel's opening."""
+        name = self.method.value
+        if name not in self._forms:
+            form = self._forms[name] = Form(METHODS[name])
+            form.changed.connect(lambda: self.changed.emit())
+            self._form_box.append(form)
+        return self._forms[name]
+
     def _show_form(self) -> None:
         self.method.tooltip = (METHODS[self.method.value].__doc__ or "").partition("\n")[0]
-        for name, form in self.forms.items():
-            form.native.setHidden(name != self.method.value or not len(form))
+        chosen = self.form
+        for form in self._forms.values():
+            form.native.setHidden(form is not chosen)
 
     def recipe(self) -> Recipe:
         noise = None if self.settings.controls["sigma"].value else self.noise
         settings = self.settings.parameters(strength=round(self.strength.value, 6), noise=noise)
         changes = {"settings": settings, "axes": self.axes.axes, "shape": self.axes.shape}
-        return Recipe.of(self.forms[self.method.value].parameters()).model_copy(update=changes)
+        return Recipe.of(self.form.parameters()).model_copy(update=changes)
 
     def show_recipe(self, recipe: Recipe) -> None:
-        if recipe.method not in self.forms:
+        if recipe.method not in self.method.choices:
             raise DenoiseError(
                 f"That recipe is for {recipe.denoiser.title}. Use the Denoise panel."
             )
         self.method.value, self.noise = recipe.method, recipe.settings.noise
-        self.forms[recipe.method].show_values(recipe.denoiser)
+        self.form.show_values(recipe.denoiser)
         self.settings.show_values(recipe.settings)
         self.strength.value = recipe.settings.strength
         if recipe.axes:

@@ -1,5 +1,6 @@
 """Work in napari's thread workers. No other file touches them."""
 
+import gc
 import time
 import traceback
 from collections.abc import Callable, Generator
@@ -12,12 +13,16 @@ from napari_denoise.errors import DenoiseError
 from napari_denoise.work import Step, Work
 
 _INTERVAL = 0.1
+_LOADING = 20
 
 
 def _guarded(start: Callable[[], Work[Any]]) -> Generator[list[Step], None, Any]:
     """Hand over the steps a few times a second."""
     steps: list[Step] = []
-    last = 0.0
+    began, last = time.monotonic(), 0.0
+    # Loading torch or numba sets off full collections, and each would freeze the window for as
+    # long as it takes to walk all of napari's objects. So those are set aside until work shows.
+    gc.freeze()
     try:
         with closing(start()) as work:
             while True:
@@ -26,6 +31,8 @@ def _guarded(start: Callable[[], Work[Any]]) -> Generator[list[Step], None, Any]
                 except StopIteration as end:
                     yield steps
                     return end.value
+                if steps[-1].has_written or time.monotonic() - began > _LOADING:
+                    gc.unfreeze()
                 if steps[-1].has_written or time.monotonic() - last > _INTERVAL:
                     yield steps
                     steps, last = [], time.monotonic()
@@ -35,6 +42,8 @@ def _guarded(start: Callable[[], Work[Any]]) -> Generator[list[Step], None, Any]
         # A worker swallows a RuntimeError without a signal, and torch raises many.
         traceback.print_exception(error)
         raise DenoiseError(f"{type(error).__name__}: {error}") from error
+    finally:
+        gc.unfreeze()
 
 
 class Task:
