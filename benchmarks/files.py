@@ -46,7 +46,8 @@ def memory(data):
             (_, status, usage), seconds = timed(os.wait4, process.pid, 0)
             peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
             print(
-                f"{array.nbytes / 1e9:.1f} GB | exit {status} | peak {peak:.0f} MB | {seconds:.0f} s"
+                f"{array.nbytes / 1e9:.1f} GB |",
+                f"exit {status} | peak {peak:.0f} MB | {seconds:.0f} s",
             )
 
 

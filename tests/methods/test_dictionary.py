@@ -65,6 +65,7 @@ def test_gibbs_draws_follow_the_exact_posterior():
         np.tile(atoms @ patch, (count, 1)).astype("f4"),
         (atoms @ atoms.T).astype("f4"),
         np.full(2, np.log(prior / (1 - prior))),
+        np.zeros(count, "f4"),
         np.full(2, 1 / weight_variance),
         1.0,
         np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64),

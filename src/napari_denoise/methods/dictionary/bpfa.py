@@ -29,15 +29,27 @@ class BetaProcess(Learner):
         self._weight_precision = np.full(len(self.atoms), 1 / (energies.mean(dtype=float) + 1e-9))
 
     def _draw_codes(
-        self, patches: np.ndarray, seeds: np.ndarray, codes: np.ndarray, burn_in: int, kept: int
+        self,
+        patches: np.ndarray,
+        leanings: np.ndarray,
+        seeds: np.ndarray,
+        codes: np.ndarray,
+        burn_in: int,
+        kept: int,
     ) -> np.ndarray:
         correlations = multiply(patches, self.atoms.T.copy())
-        priors = self._log_odds, self._weight_precision, self.noise_std**-2
+        priors = self._log_odds, leanings, self._weight_precision, self.noise_std**-2
         return gibbs_codes(correlations, self.gram, *priors, seeds, burn_in, kept, codes)
 
     def code(self, patches: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """One pi for all patches gives flat ones too many atoms, and edges too few.
+
+        So here, though not in learning, a patch's odds follow its energy above the noise.
+        """
+        excess = np.square(patches).sum(1) / (self.dimensions * self.noise_std**2) - 1
+        leanings = np.log(2 * excess.clip(0, 10) + 0.12, dtype=np.float32)
         codes = np.zeros((len(patches), len(self.atoms)), np.float32)
-        return self._draw_codes(patches, seeds, codes, _BURN_IN, _KEPT)
+        return self._draw_codes(patches, leanings, seeds, codes, _BURN_IN, _KEPT)
 
     def _merge_duplicates(self) -> None:
         """Gibbs steps would take for ever to do this, and the atom count would be too high."""
@@ -54,7 +66,7 @@ class BetaProcess(Learner):
 
         def statistics(chunk: slice) -> np.ndarray:
             patches, codes = self._patches[chunk], self._codes[chunk]
-            self._draw_codes(patches, seeds[chunk], codes, 1, 0)
+            self._draw_codes(patches, np.zeros(len(codes), np.float32), seeds[chunk], codes, 1, 0)
             by_atom = codes.T.copy()
             used = np.count_nonzero(by_atom, 1, keepdims=True)
             return np.hstack([multiply(by_atom, codes), multiply(by_atom, patches), used])[None]

@@ -54,6 +54,7 @@ def gibbs_codes(
     correlations: np.ndarray,
     gram: np.ndarray,
     log_odds: np.ndarray,
+    leanings: np.ndarray,
     weight_precision: np.ndarray,
     noise_precision: float,
     seeds: np.ndarray,
@@ -63,8 +64,9 @@ def gibbs_codes(
 ) -> np.ndarray:
     """Advance each patch's chain of `z * s` in `codes`, and give its posterior mean.
 
-    Each z is drawn with its s integrated out, and then s given z. The mean is over the last
-    `kept` sweeps, of each weight's conditional mean.
+    A patch's leaning adds to the prior log odds of all its atoms. Each z is drawn with its s
+    integrated out, and then s given z. The mean is over the last `kept` sweeps,
+    of each weight's conditional mean.
     """
     atoms = len(gram)
     variance = (1 / (weight_precision + noise_precision * np.diag(gram))).astype(np.float32)
@@ -85,7 +87,7 @@ def gibbs_codes(
             for k in range(atoms):
                 old = codes[patch, k]
                 evidence = left[k] + old * gram[k, k]
-                logit = base[k] + slope[k] * evidence * evidence
+                logit = base[k] + leanings[patch] + slope[k] * evidence * evidence
                 state, chance = _uniform(state)
                 new = np.float32(0)
                 # The first test only spares most atoms the exponential: sigmoid(-3) < 0.048.

@@ -21,13 +21,13 @@ class DIP(GaussianDenoiser):
     title = "DIP"
     citation = "Ulyanov, Vedaldi and Lempitsky 2018"
 
-    iterations: int = Field(1200, ge=1, le=100_000, description="The most to run.")
+    iterations: int = Field(2000, ge=1, le=100_000, description="The most to run.")
     patience: int = Field(
-        80, ge=10, le=100_000, description="Stop after this many without a lower estimated error."
+        120, ge=10, le=100_000, description="Stop after this many without a lower estimated error."
     )
     width: int = Field(32, ge=16, le=256, description="Channels of the network.")
     smoothing: float = Field(
-        0.25, ge=0, le=10, description="Weight of total variation in the loss. The paper has none."
+        0.33, ge=0, le=10, description="Weight of total variation in the loss. The paper has none."
     )
     snapshots: int = Field(12, ge=2, le=100, description="How many to keep, from first to last.")
 

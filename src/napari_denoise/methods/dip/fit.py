@@ -46,7 +46,7 @@ def fit_tile(method: DIP, channel: Stabilised, noisy: np.ndarray) -> Work[np.nda
     target = noisy + _PROBE * probe
     smoothing = method.smoothing * float(equivalent_white_std(channel.power).mean())
     device = choose_device(calibration.device)
-    fit = ImageFit(rng, target, device, method.width, 0.9, smoothing, weight_decay=4)
+    fit = ImageFit(rng, target, device, method.width, 1.4, smoothing, weight_decay=2)
 
     def estimated_error(image: np.ndarray) -> float:
         residual = image - noisy
