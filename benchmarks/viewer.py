@@ -92,6 +92,7 @@ def preview(data):
     session.open()
     nd.denoise(session.stack[:2])
     plane = timed(nd.denoise, session.stack, axes="TYX")[1] / len(session.stack)
+    session.viewer.scene.camera.zoom /= 3
     session.panel.live.value = True
     session.until(lambda: session.panel.preview.layer is not None)
     layer, delays = session.panel.preview.layer, []
