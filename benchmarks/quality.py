@@ -21,7 +21,7 @@ def gaussian(data):
     for name in ("set12", "bsd68", "urban17"):
         for sigma in (15, 25, 50):
             cases, cells = list(gaussian_cases(data, name, sigma)), []
-            for method in ("lemanet", "ffdnet"):
+            for method in ("auto", "ffdnet"):
                 results = [nd.denoise(case.noisy, method, sigma=sigma) for case in cases]
                 ssim = np.mean([case.ssim(r) for case, r in zip(cases, results, strict=True)])
                 cells.append(f"{method} {mean_psnr(cases, results):.2f} / {ssim:.4f}")
@@ -32,10 +32,10 @@ def others(data):
     for name, kind in (("set12", "gray"), ("cbsd12", "color")):
         cases = list(gaussian_cases(data, name, 25))
         authors = nd.FFDNet(weights=data / "weights" / f"FFDNet_{kind}.mat")
-        more = [nd.LEMANet(views=8), nd.NLMeans(), nd.TV(), nd.Wavelet()]
+        more = [nd.LEMANet(), nd.NLMeans(), nd.TV(), nd.Wavelet()]
         for method in (
             authors,
-            *(more if kind == "gray" else [nd.LEMANet(), nd.FFDNet(), nd.BM3D()]),
+            *(more if kind == "gray" else [nd.Auto(), nd.FFDNet(), nd.BM3D()]),
         ):
             results = [nd.denoise(case.noisy, method, sigma=25) for case in cases]
             print(f"{name} | {method!r} | {mean_psnr(cases, results):.3f}")

@@ -6,6 +6,7 @@ from PIL import Image
 
 from napari_denoise.networks.files import read_model
 from napari_denoise.synthetic.camera import corrupt_colour
+from napari_denoise.synthetic.coherent import log_speckle
 from napari_denoise.synthetic.corruption import corrupt
 from napari_denoise.training import pretrain
 
@@ -38,7 +39,8 @@ def test_a_resumed_run_learns_and_ends_like_an_unbroken_one(data, what, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("add_noise", "shape"), [(corrupt, (64, 64)), (corrupt_colour, (3, 64, 64))]
+    ("add_noise", "shape"),
+    [(corrupt, (64, 64)), (corrupt_colour, (3, 64, 64)), (log_speckle, (64, 64))],
 )
 def test_generated_noise_has_zero_mean_and_about_its_stated_level(add_noise, shape):
     rng = np.random.default_rng(0)

@@ -37,7 +37,7 @@ class LEMANet(Denoiser):
         "shipped", description="'shipped', or the path of a model that you trained."
     )
     views: Literal[1, 2, 4, 8] = Field(
-        4, description="Flipped copies to average. Each takes as long again; four gain 0.1 dB."
+        8, description="Flipped copies to average. Each takes as long again; eight gain 0.1 dB."
     )
 
     def weights_file(self, noise: tuple[NoiseModel, ...]) -> Path:

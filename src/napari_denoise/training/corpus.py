@@ -78,6 +78,12 @@ class Corpus:
         """A (channels, size, size) patch of a photograph."""
         return self._pick(rng, self._photos if channels == 1 else self._colour_photos, size)
 
+    def micrograph(self, rng: Generator, size: int) -> np.ndarray:
+        patch = self._pick(rng, self._micrographs, size)[0]
+        patch = (patch - rng.random() * patch.min()) ** log_uniform(rng, 0.8, 1.8)
+        patch = patch / (patch.max() + 0.1)
+        return patch if rng.random() < 0.93 else 1 - patch
+
     def specimen(self, rng: Generator, size: int) -> np.ndarray:
         """A (size, size) patch of anything a scientist might image."""
         kind = rng.choice(["micrograph", "scene", "photo", "blank"], p=[0.37, 0.34, 0.28, 0.01])
@@ -86,10 +92,7 @@ class Corpus:
         if kind == "scene":
             return self._pick(rng, self._scenes, size)[0]
         if kind == "micrograph":
-            patch = self._pick(rng, self._micrographs, size)[0]
-            patch = (patch - rng.random() * patch.min()) ** log_uniform(rng, 0.8, 1.8)
-            patch = patch / (patch.max() + 0.1)
-            return patch if rng.random() < 0.93 else 1 - patch
+            return self.micrograph(rng, size)
         patch = self.photo(rng, size)[0]
         if rng.random() < 0.4:
             patch = ndimage.gaussian_filter(patch, rng.uniform(0.4, 1.5))

@@ -20,8 +20,9 @@ from napari_denoise.networks.files import ARCHITECTURES, Network, read_model, sa
 from napari_denoise.networks.trainer import Trainer, learning_rate
 from napari_denoise.runtime.device import choose_device
 from napari_denoise.synthetic.camera import corrupt_colour, one_camera_channel
-from napari_denoise.synthetic.corruption import Example, add_gaussian, corrupt
-from napari_denoise.synthetic.scenes import grating
+from napari_denoise.synthetic.coherent import log_speckle
+from napari_denoise.synthetic.corruption import WHITE, Example, add_gaussian, corrupt, supposed_std
+from napari_denoise.synthetic.scenes import grating, log_uniform
 from napari_denoise.training.corpus import Corpus
 from napari_denoise.training.loss import log_error, to_batch
 
@@ -54,10 +55,29 @@ def _blind(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
     return add_noise(rng, corpus.specimen(rng, size))
 
 
+def _extended(corpus: Corpus, rng: Generator, size: int, channels: int) -> Example:
+    """As `_blind`, with speckle, nearly clean images, and more micrographs under plain noise."""
+    kind = rng.choice(["blind", "speckle", "faint", "micrograph"], p=[0.6, 0.1, 0.06, 0.24])
+    if kind == "blind" or channels == 3:
+        return _blind(corpus, rng, size, channels)
+    if kind == "speckle":
+        return log_speckle(rng, corpus.specimen(rng, size))
+    if kind == "faint":
+        clean = corpus.specimen(rng, size)
+        noisy = clean + log_uniform(rng, 1e-3, 1e-2) * rng.standard_normal(clean.shape)
+    else:
+        clean = log_uniform(rng, 4, 100) * (
+            corpus.micrograph(rng, size) + log_uniform(rng, 0.02, 1)
+        )
+        noisy = rng.poisson(clean) + 0.5 * rng.standard_normal(clean.shape)
+    return Example(noisy, supposed_std(rng, noisy, clean, 0.05), WHITE, clean)
+
+
 TASKS: dict[str, Callable[[Corpus, Generator, int, int], Example]] = {
     "gaussian": _gaussian,
     "gaussian-textured": _textured,
     "blind": _blind,
+    "blind-extended": _extended,
 }
 
 
