@@ -32,9 +32,9 @@ def idip(data):
 
 def idip_elsewhere(data):
     for sigma in (10, 50):
-        cases = list(gaussian_cases(data, "set12", sigma))[:7]
+        cases = list(gaussian_cases(data, "set12", sigma))[:4]
         results = ([nd.denoise(c.noisy, m, sigma=sigma) for c in cases] for m in ("idip", *PRIORS))
-        print(f"set12 01-07, sigma {sigma}:", *(f"{mean_psnr(cases, r):.2f}" for r in results))
+        print(f"set12 01-04, sigma {sigma}:", *(f"{mean_psnr(cases, r):.2f}" for r in results))
     for name, step in (("fmd", 4), ("sidd", 1)):
         cases = list(real_cases(data, name))[::step]
         results = ([nd.denoise(case.noisy, m) for case in cases] for m in ("idip", *PRIORS, "auto"))
@@ -134,7 +134,7 @@ def ablations(data):
     cases = [cropped(case, 96) for case in list(gaussian_cases(data, "set12", 25))[0:5:4]]
 
     def paper(**changes):
-        return nd.IDIP(**{"start": "random", "samples": 1, "external": "ffdnet"} | changes)
+        return nd.IDIP(**{"start": "random", "samples": 1} | changes)
 
     methods = {"BM3D itself": "bm3d", "FFDNet itself": "ffdnet", "noisy": "dip"}
     for targets in ("mixed", "noisy+mixed"):

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer
 
 from napari_denoise.contract import Calibration, Denoiser, Kernel
 from napari_denoise.methods.bm3d import BM3D
-from napari_denoise.methods.lemanet import LEMANet
+from napari_denoise.methods.ffdnet import FFDNet
 from napari_denoise.work import Work
 
 
@@ -48,9 +48,7 @@ class IDIP(Denoiser):
     )
     samples: int = Field(8, ge=1, le=32, description="Before half are dropped at random.")
     internal: Prior = Field(BM3D(), description="The prior that draws on the image alone.")
-    external: Prior = Field(
-        LEMANet(views=1), description="The prior trained on other images. The paper's is FFDNet."
-    )
+    external: Prior = Field(FFDNet(), description="The prior trained on other images.")
     mixing: float = Field(0.5, ge=0, le=1, description="The internal prior's share of the pixels.")
     targets: Literal["noisy+mixed", "mixed"] = Field(
         "noisy+mixed", description="What the samples are fitted to."
@@ -62,7 +60,7 @@ class IDIP(Denoiser):
         None,
         ge=1,
         le=100_000,
-        description="Steps of the fit. Automatic is 150 if pretrained, and up to 1500 if random.",
+        description="Steps of the fit. Automatic is 180 if pretrained, and up to 1500 if random.",
     )
     extras: bool = Field(False, description="Also keep the two priors and the samples' spread.")
 

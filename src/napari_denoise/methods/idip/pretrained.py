@@ -20,8 +20,8 @@ from napari_denoise.work import Step, Work, quietly
 
 _PATCH = 64
 _PREVIEW_EVERY = 30
-_RATE = 1e-4
-_DIRECT_SHARE = 0.3
+_RATE = 8e-5
+_DIRECT_SHARE = 0.35
 """Of a sample, taken straight from its target: this brings in what the network cannot learn."""
 
 
@@ -47,7 +47,7 @@ class PretrainedStart:
 
     def __init__(self, method: IDIP, calibration: Calibration) -> None:
         self._method, self._calibration = method, calibration
-        self._count, self._iterations = method.kept_samples, method.iterations or 150
+        self._count, self._iterations = method.kept_samples, method.iterations or 180
         shipped, digest = load(LEMANet().weights_file(calibration.noise), LEMANetModule)
         network: Any = deepcopy(shipped)
         network.reconstruct = _Branches(network.reconstruct, self._count)
