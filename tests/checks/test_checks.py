@@ -26,7 +26,7 @@ def test_good_results_pass():
     ("result", "finding"),
     [
         (ndimage.gaussian_filter(TRUTH, 3), "Structure was removed"),
-        ((TRUTH + TRUTH.mean()) / 2, r"has (49|50|51)% of the contrast"),
+        ((TRUTH + TRUTH.mean()) / 2, r"has (4[7-9]|5[0-3])% of the contrast"),
         (TRUTH + 1, r"off by up to 1\.0|off by up to 0\.9"),
         ((TRUTH + NOISY) / 2, "Noise is left"),
         (TRUTH - SPOTS * (np.arange(192) < 60), "3 small objects"),

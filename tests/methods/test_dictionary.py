@@ -100,7 +100,7 @@ def test_omp_gives_the_least_squares_fit_on_the_right_atoms():
 
 def test_ksvd_recovers_planted_atoms():
     atoms = unit_rows((10, 36), 1)
-    learner = KSingularValues(nd.KSVD(), unit_rows((16, 36), 2), 36)
+    learner = KSingularValues(nd.KSVD(sparsity=3), unit_rows((16, 36), 2), 36)
     learner.start(planted(atoms, 2000, sigma=1))
     for _ in range(25):
         finish(learner.sweep(np.random.default_rng(0)))

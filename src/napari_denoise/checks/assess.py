@@ -79,7 +79,8 @@ def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[s
         if inner.sum() < 100 * width**2:
             continue
         # Less what chance adds when there are few independent places.
-        chance = 3 * np.sqrt(4 * np.pi * width**2 / inner.sum())
+        places = expected[inner].sum() ** 2 / np.sum(expected[inner] ** 2) / (2 * np.pi * width**2)
+        chance = 3 * np.sqrt(2 / places)
         structure.append(np.sum(smooth[inner] ** 2) / expected[inner].sum() - chance)
         peaks = ndimage.label(
             inner & (smooth**2 > 36 * expected), [[[0] * 3] * 3, [[1] * 3] * 3, [[0] * 3] * 3]

@@ -53,8 +53,7 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
         cautious = np.where(RADIUS > 0, np.minimum(cautious, 1.5 * calmest), cautious)
 
     next_calmest = pooled(energy, order[:, count : 3 * count])
-    if _ring(calmest, 1.9) > 40 * _ring(calmest, 4.9) and np.mean(next_calmest / calmest) > 1.15:
-        # Blurred more than detectors blur noise, and uneven: a clean, crowded specimen.
+    if _is_crowded_specimen(calmest, next_calmest):
         return np.ones_like(calmest)
     start = _first_clear_ring(next_calmest / calmest, uncertainty)
     clear = (start < RADIUS) & (start + 2.2 > RADIUS)
@@ -72,6 +71,13 @@ def estimate_spectrum(blocks: Blocks, level: np.ndarray) -> np.ndarray:
 
 def _ring(values: np.ndarray, start: float) -> float:
     return float(values[(start < RADIUS) & (start + 1 > RADIUS)].mean())
+
+
+def _is_crowded_specimen(calm: np.ndarray, busier: np.ndarray) -> bool:
+    """Blurred more than detectors blur noise, and uneven too."""
+    return bool(
+        _ring(calm, 1.9) > 40 * _ring(calm, 4.9) and np.mean(busier / (calm + 1e-30)) > 1.15
+    )
 
 
 def _first_clear_ring(growth: np.ndarray, uncertainty: float) -> float:
@@ -97,6 +103,8 @@ def noise_share(blocks: Blocks, level: np.ndarray) -> float:
         pooled(energy, order[:, start:stop])
         for start, stop in ((0, few), (0, total // 5), (total // 5, 3 * total // 5))
     )
+    if _is_crowded_specimen(calm, average):
+        return float(min(calm[RADIUS > 8].mean() / calm[RADIUS > 5.5].mean(), 1))
     if _ring(calm, 0.9) < max(1.7 * _ring(calm, 2.4), 8 * _ring(calm, 7)):
         return 1
     unevenness = average[RADIUS > 5.5].mean() / (calmest[RADIUS > 5.5].mean() + 1e-30)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy.integrate import trapezoid
 
 from napari_denoise.noise.simulate import spread_power
 
@@ -18,6 +19,9 @@ def _power_spectral_density(power: np.ndarray, shape: tuple[int, ...]) -> np.nda
 
 def _denoise(tile: np.ndarray, power: np.ndarray) -> np.ndarray:
     import bm3d
+
+    # For correlated noise the package calls this, which NumPy 2.4 has removed.
+    vars(np).setdefault("trapz", trapezoid)
 
     height, width = tile.shape[1:]
     missing = [(0, max(0, _SMALLEST - side)) for side in (height, width)]
