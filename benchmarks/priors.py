@@ -30,11 +30,14 @@ def idip(data):
     print(f"least lead over the better prior: {(scores[:, 0] - scores[:, 1:3].max(1)).min():.2f}")
 
 
-def idip_elsewhere(data):
+def idip_levels(data):
     for sigma in (10, 50):
         cases = list(gaussian_cases(data, "set12", sigma))[:4]
         results = ([nd.denoise(c.noisy, m, sigma=sigma) for c in cases] for m in ("idip", *PRIORS))
         print(f"set12 01-04, sigma {sigma}:", *(f"{mean_psnr(cases, r):.2f}" for r in results))
+
+
+def idip_real(data):
     for name, step in (("fmd", 4), ("sidd", 1)):
         cases = list(real_cases(data, name))[::step]
         results = ([nd.denoise(case.noisy, m) for case in cases] for m in ("idip", *PRIORS, "auto"))
@@ -148,4 +151,4 @@ def ablations(data):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, idip, idip_elsewhere, idip_time, dip, random_start, ablations)
+    run_parts(__doc__, idip, idip_levels, idip_real, idip_time, dip, random_start, ablations)

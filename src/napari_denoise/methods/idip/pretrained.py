@@ -54,6 +54,10 @@ class PretrainedStart:
         self._runner = Runner(
             network, calibration.noise, calibration.device, suits_bfloat16(calibration)
         )
+        # Adapting and the priors both rest on the noise model, which misses a part of correlated
+        # noise. The shipped network does not, so there it is changed little.
+        correlation = max(max(model.correlation) for model in calibration.noise)
+        self._trust = 1 / (1 + (correlation / 0.15) ** 4)
         self.record = {"weights_sha256": digest}
         self.batch_pixels = self._runner.batch_pixels // self._count
         self.learning_pixels = 6 * _PATCH**2 * self._iterations
@@ -67,7 +71,7 @@ class PretrainedStart:
 
     def samples(self, noisy: np.ndarray, mixed: np.ndarray) -> Work[np.ndarray]:
         outputs = yield from self._outputs(noisy)
-        return outputs + _DIRECT_SHARE * (mixed - outputs)
+        return outputs + self._trust * _DIRECT_SHARE * (mixed - outputs)
 
     def _batch(
         self, rng: np.random.Generator, noisy: np.ndarray, mixed: np.ndarray
@@ -118,7 +122,7 @@ class PretrainedStart:
         for done in range(1, self._iterations + 1):
             if calibration.stop.is_set():
                 break
-            rate = learning_rate(_RATE, done - 1, self._iterations)
+            rate = learning_rate(self._trust * _RATE, done - 1, self._iterations)
             value = trainer.step(partial(loss, *self._batch(rng, noisy, mixed)), rate)
             is_fresh = done % _PREVIEW_EVERY == 1
             if is_fresh:
