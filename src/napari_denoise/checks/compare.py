@@ -14,7 +14,8 @@ from napari_denoise.noise.simulate import noise_like
 from napari_denoise.recipe import Recipe
 from napari_denoise.work import Work, part
 
-_PROBE = 0.25
+_PROBE = 0.06
+"""In noise stds. More would push noise over a method's thresholds, and count against it."""
 
 
 @dataclass(frozen=True)
