@@ -14,8 +14,7 @@ from napari_denoise.noise.simulate import noise_like
 from napari_denoise.recipe import Recipe
 from napari_denoise.work import Work, part
 
-_PROBE = 0.06
-"""In noise stds. More would push noise over a method's thresholds, and count against it."""
+_PROBE = 0.25
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,16 @@ def compare(
     probe = layout.from_planes(noise_like(np.random.default_rng(0), noise, planes), whole)
     variances = [model.std(plane) ** 2 for model, plane in zip(noise, planes[0], strict=True)]
     variance = layout.from_planes(np.array([variances]), whole)[valid].mean()
+    # The estimate misses a part of correlated noise, so keeping noise costs more than it seems.
+    doubt = 1.3 if max(max(model.correlation) for model in noise) > 0.25 else 1
     trials = []
     for done, recipe in enumerate(recipes):
-        settings = Recipe.of(recipe, noise=noise, dtype="float", neighbours=0).settings
         results = []
-        for turn, image in enumerate((noisy + _PROBE * probe, noisy)):
+        for turn, amount in enumerate((_PROBE, 0)):
+            # Told of the added noise, or it would cross a method's thresholds and count against it.
+            told = tuple(model.scaled(np.hypot(1, amount)) for model in noise)
+            settings = Recipe.of(recipe, noise=told, dtype="float", neighbours=0).settings
+            image = noisy + amount * probe
             start, began = (done + turn / 2) / len(recipes), time.perf_counter()
             work = Job(image, recipe.denoiser, layout.axes, settings).run()
             results.append((yield from part(work, start, start + 0.5 / len(recipes))))
@@ -80,7 +84,7 @@ def compare(
         seconds = time.perf_counter() - began
         shaken, result = (each[valid].astype(float) for each in results)
         kept = np.mean(probe[valid] * (shaken - result)) / _PROBE
-        error = np.mean((result - noisy[valid]) ** 2) - variance + 2 * kept
+        error = np.mean((shaken - noisy[valid]) ** 2) - variance + 2 * doubt * kept
         scores = () if reference is None else _against(reference, results[1], noisy.ndim == 3)
         trials.append((error, Trial(recipe, results[1], seconds, max(error, 0) ** 0.5, *scores)))
     return [trial for _, trial in sorted(trials, key=lambda pair: pair[0])]

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 from napari.qt.threading import create_worker
@@ -66,27 +67,26 @@ class Task:
     ) -> None:
         self.cancel()
 
-        def while_current(
-            callback: Callable[[Any], object], is_last: bool
-        ) -> Callable[[Any], None]:
-            def call(value: Any) -> None:
-                if self._worker is worker:
-                    self._worker = None if is_last else worker
-                    callback(value)
-
-            return call
-
-        callbacks = {
-            "yielded": while_current(lambda steps: steps and on_steps(steps), False),
-            "warned": while_current(lambda warning: on_warning(str(warning[0])), False),
-            "returned": while_current(on_done, True),
-            "errored": while_current(on_error, True),
+        handlers: dict[str, Callable[[Any], object]] = {
+            "yielded": lambda steps: steps and on_steps(steps),
+            "warned": lambda warning: on_warning(str(warning[0])),
+            "returned": on_done,
+            "errored": on_error,
         }
-        worker = self._worker = create_worker(
-            _guarded, start, _connect=callbacks, _start_thread=False
-        )
-        # Quitting leaves the generator open, with its tasks queued and its arrays alive.
-        worker.finished.connect(worker._gen.close)
+
+        def relay(signal: str, value: Any) -> None:
+            if self._worker is worker:
+                self._worker = None if signal in ("returned", "errored") else worker
+                handlers[signal](value)
+
+        def release() -> None:
+            """napari keeps every worker, and with it whatever its work and handlers hold."""
+            worker._gen.close()
+            handlers.clear()
+
+        relays = {signal: partial(relay, signal) for signal in handlers}
+        worker = self._worker = create_worker(_guarded, start, _connect=relays, _start_thread=False)
+        worker.finished.connect(release)
         worker.start()
 
     def cancel(self) -> None:
