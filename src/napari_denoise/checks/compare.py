@@ -67,8 +67,6 @@ def compare(
     probe = layout.from_planes(noise_like(np.random.default_rng(0), noise, planes), whole)
     variances = [model.std(plane) ** 2 for model, plane in zip(noise, planes[0], strict=True)]
     variance = layout.from_planes(np.array([variances]), whole)[valid].mean()
-    # The estimate misses a part of correlated noise, so keeping noise costs more than it seems.
-    doubt = 1.3 if max(max(model.correlation) for model in noise) > 0.25 else 1
     trials = []
     for done, recipe in enumerate(recipes):
         results = []
@@ -84,7 +82,7 @@ def compare(
         seconds = time.perf_counter() - began
         shaken, result = (each[valid].astype(float) for each in results)
         kept = np.mean(probe[valid] * (shaken - result)) / _PROBE
-        error = np.mean((shaken - noisy[valid]) ** 2) - variance + 2 * doubt * kept
+        error = np.mean((shaken - noisy[valid]) ** 2) - variance + 2 * kept
         scores = () if reference is None else _against(reference, results[1], noisy.ndim == 3)
         trials.append((error, Trial(recipe, results[1], seconds, max(error, 0) ** 0.5, *scores)))
     return [trial for _, trial in sorted(trials, key=lambda pair: pair[0])]

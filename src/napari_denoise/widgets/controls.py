@@ -10,7 +10,13 @@ from magicgui.widgets import (
     Widget,
 )
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QHeaderView, QSizePolicy
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QComboBox,
+    QHeaderView,
+    QSizePolicy,
+    QStyledItemDelegate,
+)
 
 
 def text_label(label: str = "", tooltip: str | None = None) -> Label:
@@ -41,6 +47,8 @@ def button_row(*buttons: Widget) -> Container:
 def text_table(tooltip: str) -> Table:
     table = Table(tooltip=tooltip, visible=False)
     table.read_only = True
+    # magicgui's own delegate rewrites any text that looks like a number.
+    table.native.setItemDelegate(QStyledItemDelegate(table.native))
     table.native.verticalHeader().hide()
     table.native.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     table.native.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
