@@ -52,7 +52,7 @@ def _has_square_of_cells(mask: np.ndarray) -> bool:
     """Whether some 2x2 cells of 8x8 are all true, as they are in any true 24x24 square."""
     height, width = (side // _CELL for side in mask.shape)
     rows = mask[: height * _CELL, : width * _CELL].reshape(height, _CELL, -1).all(1)
-    cells = rows.reshape(height, width, _CELL).all(2)
+    cells = np.asarray(rows.reshape(height, width, _CELL).all(2))
     return bool((cells[1:, 1:] & cells[:-1, 1:] & cells[1:, :-1] & cells[:-1, :-1]).any())
 
 
