@@ -61,20 +61,25 @@ class LEMANet(Denoiser):
         kernel = yield from self.prepare(calibration)
         if strength == 1:
             return kernel
-        excess = max(strength**2 - 1, 0) ** 0.5
+
+        def weakened(tiles: np.ndarray) -> Work[np.ndarray]:
+            result = yield from kernel.run(tiles)
+            return tiles + strength * (result - tiles)
+
+        if strength < 1:
+            return replace(kernel, run=weakened)
+        excess = (strength**2 - 1) ** 0.5
         noise = [
             model.scaled(excess).model_copy(update={"spectrum": None})
             for model in calibration.noise
         ]
         smooth = _runner(_shipped("gaussian"), noise, calibration.device, 1)[0]
 
-        def run(tiles: np.ndarray) -> Work[np.ndarray]:
-            result = yield from part(kernel.run(tiles), 0, 0.5 if excess else 1)
-            if excess:
-                return (yield from part(smooth(result), 0.5, 1))
-            return tiles + strength * (result - tiles)
+        def smoothed(tiles: np.ndarray) -> Work[np.ndarray]:
+            result = yield from part(kernel.run(tiles), 0, 0.5)
+            return (yield from part(smooth(result), 0.5, 1))
 
-        return replace(kernel, run=run)
+        return replace(kernel, run=smoothed)
 
 
 def _shipped(kind: str) -> Path:

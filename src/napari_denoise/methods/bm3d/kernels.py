@@ -85,14 +85,11 @@ def _forward(
 def _shrink(
     group: np.ndarray, pilot: np.ndarray, size: int, limits: np.ndarray, is_wiener: bool
 ) -> float:
-    """Shrink the group in place, and give the noise variance that remains in it.
-
-    `limits` is (2, 64): for the group's mean, and for its other Haar coefficients.
-    """
+    """Shrink the group in place, and give the noise variance that remains in it."""
     mean = group[0]
-    remaining = simd.load_block(limits, 0) * 0
+    limit = simd.load_block(limits, 0)
+    remaining = limit * 0
     for member in range(size):
-        limit = simd.load_block(limits, 64 * min(member, 1))
         value = simd.load_block(group, 64 * member)
         if is_wiener:
             signal = simd.load_block(pilot, 64 * member)
@@ -103,7 +100,7 @@ def _shrink(
         remaining += gain * gain * limit
     # Intensity is never shrunk, so that the result does not depend on where zero is.
     group[0] = mean
-    return simd.total(remaining) + limits[1, 0]
+    return simd.total(remaining) + limits[0]
 
 
 @inlined

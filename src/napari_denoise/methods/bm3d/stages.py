@@ -62,8 +62,8 @@ def _transforms(stage: Stage, power: np.ndarray) -> tuple[np.ndarray, np.ndarray
     matrix = _bior_matrix() if is_white and not stage.is_wiener else DCT
     inverse = _WINDOW[:, None] * np.linalg.inv(matrix)
     overlap = (matrix @ DCT.T) ** 2
-    variance = (overlap @ power @ overlap.T).reshape(len(power), 1, -1)
-    limits = np.maximum(stage.shrinkage * variance * [[1], [1]], 1e-12)
+    variance = (overlap @ power @ overlap.T).reshape(len(power), -1)
+    limits = np.maximum(stage.shrinkage * variance, 1e-12)
     tables = np.array([transform_table(matrix), transform_table(inverse)], np.float32)
     return tables, limits.astype(np.float32)
 
