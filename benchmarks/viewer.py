@@ -3,81 +3,37 @@
 import gc
 import os
 import tempfile
-import time
 
 import numpy as np
 import psutil
 from datasets import real_cases, run_parts, timed
+from session import Session
 
 
 def movie(data, planes):
     return np.array([case.noisy for case in real_cases(data, "fmd")][:4] * (planes // 4))
 
 
-class Session:
-    def __init__(self, stack):
-        import napari
-        from qtpy.QtCore import QTimer
-
-        self.stack = stack
-        self.viewer = napari.Viewer()
-        self.viewer.add_image(self.stack)
-        self.ticks, self._timer = [], QTimer()
-        self._timer.timeout.connect(lambda: self.ticks.append(time.perf_counter()))
-        self._timer.start(2)
-        self.pause(1)
-
-    def until(self, condition):
-        from qtpy.QtCore import QEventLoop
-        from qtpy.QtWidgets import QApplication
-
-        while not condition():
-            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
-
-    def pause(self, seconds):
-        end = time.perf_counter() + seconds
-        self.until(lambda: time.perf_counter() > end)
-
-    def open(self):
-        self.panel = self.viewer.window.add_plugin_dock_widget("napari-denoise", "Denoise")[1]
-        self.until(lambda: not self.panel.inspection.is_running)
-
-    def run(self, method):
-        self.panel.chooser.method.value = method
-        self.panel.run()
-        self.until(lambda: not self.panel.task.is_running)
-
-    def longest_freeze(self, action, *arguments):
-        self.ticks[:] = [time.perf_counter()]
-        action(*arguments)
-        self.pause(0.05)
-        return np.diff(self.ticks).max()
-
-    def cancel(self):
-        from qtpy.QtCore import QThreadPool
-
-        self.panel.cancel()
-        self.until(lambda: not QThreadPool.globalInstance().activeThreadCount())
-
-
 def freezes(data):
     with tempfile.TemporaryDirectory() as empty:
         os.environ["NUMBA_CACHE_DIR"] = empty
-        session = Session(movie(data, 8))
+        session, stack = Session(tick=0.002), movie(data, 8)
+        session.viewer.add_image(stack)
+        session.pause(1)
         print(f"opening the panel | {session.longest_freeze(session.open):.2f} s")
         for method in ("auto", "bm3d", "auto"):
             print(f"running {method} | {session.longest_freeze(session.run, method):.2f} s")
         print(
             "napari adding a layer |",
-            f"{session.longest_freeze(session.viewer.add_image, session.stack):.2f} s",
+            f"{session.longest_freeze(session.viewer.add_image, stack):.2f} s",
         )
 
 
 def cancelling(data):
     import napari_denoise as nd
 
-    session = Session(movie(data, 48))
-    session.open()
+    session = Session()
+    session.show(movie(data, 48))
     for name in nd.METHODS:
         session.panel.chooser.method.value = name
         session.panel.run()
@@ -88,10 +44,10 @@ def cancelling(data):
 def preview(data):
     import napari_denoise as nd
 
-    session = Session(movie(data, 24))
-    session.open()
-    nd.denoise(session.stack[:2])
-    plane = timed(nd.denoise, session.stack, axes="TYX")[1] / len(session.stack)
+    session, stack = Session(tick=0.002), movie(data, 24)
+    session.show(stack)
+    nd.denoise(stack[:4], axes="TYX")
+    plane = timed(nd.denoise, stack, axes="TYX")[1] / len(stack)
     session.viewer.scene.camera.zoom /= 3
     session.panel.live.value = True
     session.until(lambda: session.panel.preview.layer is not None)
@@ -108,8 +64,8 @@ def preview(data):
 
 
 def repeats(data):
-    session, process = Session(movie(data, 4)), psutil.Process()
-    session.open()
+    session, process = Session(), psutil.Process()
+    session.show(movie(data, 4))
     for number in range(1, 61):
         if number % 2:
             session.run("auto")

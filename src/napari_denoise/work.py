@@ -23,6 +23,8 @@ class Step:
     """The estimate so far. It is the receiver's to keep."""
     intermediates: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Named series of images, each with one more leading axis than the result."""
+    where: tuple[slice, ...] = ()
+    """The pixels that were written."""
 
 
 class Stop:

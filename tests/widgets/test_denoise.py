@@ -1,6 +1,8 @@
 """A real viewer, driven as a user would."""
 
+import gc
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from napari_denoise.engine import intermediates
 from napari_denoise.engine.settings import Settings
 from napari_denoise.training.options import TrainingOptions
 from napari_denoise.widgets.form import Form
+from napari_denoise.widgets.view import is_on_screen
 
 STACK = np.array([pair((48, 56), seed=seed)[0] for seed in range(6)], np.uint16)
 GEOMETRY = {
@@ -95,6 +98,34 @@ def test_interruptions_end_the_work_and_leave_no_partial_layer(
 
     panel.layer.value = viewer.add_image(STACK)
     assert complete(panel).startswith("Done")
+
+
+def test_runs_and_cancels_leave_no_pixels_behind(viewer, open_panel, complete, qtbot):
+    panel, results = open_panel("Total variation"), []
+    panel.layer.value = viewer.add_image(STACK)
+    complete(panel)
+    results.append(weakref.ref(viewer.layers.pop().data))
+    panel.layer.value = viewer.add_image(np.broadcast_to(STACK[0], (9000, 48, 56)))
+    panel.run()
+    qtbot.waitUntil(lambda: len(viewer.layers) == 3, timeout=30_000)
+    results.append(weakref.ref(viewer.layers[2].data))
+    panel.cancel()
+
+    def are_freed():
+        gc.collect()
+        return is_idle() and all(result() is None for result in results)
+
+    qtbot.waitUntil(are_freed, timeout=20_000)
+
+
+def test_only_news_on_screen_count_for_a_redraw(viewer):
+    layer = viewer.add_image(STACK, scale=(2, 1, 1))
+    viewer.dims.set_current_step(0, 4)
+    planes = [(slice(n, n + 1), slice(0, 9), slice(0, 9)) for n in (0, 4)]
+    assert [is_on_screen(viewer, layer, plane) for plane in planes] == [False, True]
+    viewer.dims.order = (1, 0, 2)
+    viewer.dims.set_current_step(1, 3)
+    assert is_on_screen(viewer, layer, planes[0])
 
 
 def test_errors_are_shown_and_free_the_panel(viewer, open_panel, complete, monkeypatch):

@@ -10,7 +10,8 @@ from pathlib import Path
 from napari_denoise.batch.report import Outcome
 from napari_denoise.batch.sources import Source, axes_of, find_sources, fingerprint
 from napari_denoise.batch.streaming import stream
-from napari_denoise.engine.job import Cluster, Job
+from napari_denoise.engine.job import Job
+from napari_denoise.engine.pipeline import Cluster
 from napari_denoise.errors import DenoiseError
 from napari_denoise.io.files import image_stem, image_suffix, read_images
 from napari_denoise.io.image import Image

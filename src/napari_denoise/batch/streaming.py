@@ -4,7 +4,8 @@ import hashlib
 from dataclasses import replace
 from pathlib import Path
 
-from napari_denoise.engine.job import Cluster, Job
+from napari_denoise.engine.job import Job
+from napari_denoise.engine.pipeline import Cluster
 from napari_denoise.io.image import Image
 from napari_denoise.io.saving import Saving, writing
 from napari_denoise.recipe import Recipe

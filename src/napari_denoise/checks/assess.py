@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from napari_denoise.engine.survey import scattered_crops
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.noise.simulate import coloured_noise, variance_after_blur
 from napari_denoise.noise.stripes import stripe_pattern
+from napari_denoise.runtime.threads import map_in_parallel
 from napari_denoise.work import Step, Work
 
 _SIDE = 512
@@ -37,6 +39,24 @@ class Report:
 
 def _blur(images: np.ndarray, width: float) -> np.ndarray:
     return ndimage.gaussian_filter(images, width, axes=(1, 2), truncate=3)
+
+
+def _coarse_detail(
+    residual: np.ndarray, variance: np.ndarray, valid: np.ndarray, noise: NoiseModel, width: float
+) -> tuple[float, int] | None:
+    """At one blur: the residual's energy over the noise's, and how many peaks noise can't give."""
+    # The blur averages fewer pixels at the border.
+    side = 2 * round(width) + 1
+    inner = valid & ndimage.minimum_filter(valid, side, mode="constant", axes=(1, 2))
+    if inner.sum() < 100 * width**2:
+        return None
+    expected = variance_after_blur(noise.power, width) * _blur(variance, width)
+    energy = _blur(residual, width) ** 2
+    # Less what chance adds when there are few independent places.
+    places = expected[inner].sum() ** 2 / np.sum(expected[inner] ** 2) / (2 * np.pi * width**2)
+    ratio = energy[inner].sum() / expected[inner].sum() - 3 * np.sqrt(2 / places)
+    within_crops = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    return ratio, ndimage.label(inner & (energy > 36 * expected), within_crops)[1]
 
 
 def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[str, float]:
@@ -68,26 +88,9 @@ def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[s
     measures["removed"] = float(
         np.mean(fine[0][valid] ** 2) / (variance[valid].mean() * fine[1].var())
     )
-    structure, objects = [], []
-    for width in _SCALES:
-        expected = variance_after_blur(noise.power, width) * _blur(variance, width)
-        smooth = _blur(residual, width)
-        # The blur averages fewer pixels at the border.
-        inner = valid & ndimage.minimum_filter(
-            valid, (1, *[2 * round(width) + 1] * 2), mode="constant"
-        )
-        if inner.sum() < 100 * width**2:
-            continue
-        # Less what chance adds when there are few independent places.
-        places = expected[inner].sum() ** 2 / np.sum(expected[inner] ** 2) / (2 * np.pi * width**2)
-        chance = 3 * np.sqrt(2 / places)
-        structure.append(np.sum(smooth[inner] ** 2) / expected[inner].sum() - chance)
-        peaks = ndimage.label(
-            inner & (smooth**2 > 36 * expected), [[[0] * 3] * 3, [[1] * 3] * 3, [[0] * 3] * 3]
-        )
-        objects.append(peaks[1])
-    measures["structure"] = float(max(structure, default=0))
-    measures["objects"] = float(max(objects, default=0))
+    tasks = [partial(_coarse_detail, residual, variance, valid, noise, width) for width in _SCALES]
+    found = [each for each in map_in_parallel(tasks[::-1]) if each] or [(0, 0)]
+    measures["structure"], measures["objects"] = map(float, np.max(found, 0))
     measures["pixels"] = float(valid.sum())
 
     # A smooth guide, since the result's fine detail follows the noise a little.

@@ -1,6 +1,7 @@
 """The `napari-denoise` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -28,3 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def script() -> int:
+    """`main` in a process of its own."""
+    # Collections would walk torch's objects again and again as it loads, and once more at exit.
+    gc.set_threshold(300_000)
+    status = main()
+    gc.freeze()
+    return status

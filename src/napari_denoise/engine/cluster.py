@@ -5,7 +5,7 @@ one dies, the scheduler still holds all that its blocks need.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from napari_denoise.engine.blocks import Block
+from napari_denoise.engine.pipeline import Submit
 from napari_denoise.engine.plan import Plan
 from napari_denoise.errors import DenoiseError, optional
 from napari_denoise.runtime.threads import thread_count
@@ -26,14 +27,11 @@ class DaskCluster:
     def capacity(self) -> int:
         return 2 * self._threads + 2
 
-    def start(self, plan: Plan) -> Callable[[np.ndarray, Block], Any]:
+    def start(self, plan: Plan) -> Submit:
         # A task, not scattered data, so that it can be made again after a worker's death.
         remote = self._client.submit(partial(_same, plan), pure=False)
-
-        def submit(values: np.ndarray, block: Block) -> Any:
-            return self._client.submit(partial(_denoise, values, block), remote, pure=False)
-
-        return submit
+        executor = self._client.get_executor(pure=False)
+        return lambda values, block: executor.submit(partial(_denoise, values, block), remote)
 
 
 def _same(plan: Plan) -> Plan:

@@ -1,12 +1,10 @@
 """One image and one method: learn from the image, then take it block by block to a sink."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from math import prod
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import psutil
@@ -15,6 +13,7 @@ from napari_denoise.contract import Denoiser
 from napari_denoise.engine.blocks import Block, Index
 from napari_denoise.engine.intermediates import Intermediates
 from napari_denoise.engine.neighbours import Neighbours
+from napari_denoise.engine.pipeline import Cluster, Pipeline
 from napari_denoise.engine.plan import Plan, cast, neighbour_axis
 from napari_denoise.engine.planes import PlaneDenoiser
 from napari_denoise.engine.settings import Settings
@@ -22,16 +21,8 @@ from napari_denoise.engine.stack import Channel, Stack
 from napari_denoise.engine.survey import Survey, given_noise, survey_channel
 from napari_denoise.errors import DenoiseError
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.runtime.threads import result_of
+from napari_denoise.runtime.lanes import lane_count
 from napari_denoise.work import Step, Stop, Work, part, quietly, relayed
-
-
-class Cluster(Protocol):
-    def start(self, plan: Plan) -> Callable[[np.ndarray, Block], Future]:
-        """A function that has a block denoised elsewhere."""
-
-    def capacity(self) -> int:
-        """How many blocks to keep under way."""
 
 
 class Job:
@@ -164,7 +155,7 @@ class Job:
             self.result[index] = cast(step.preview, self.dtype)
         if step.intermediates:
             self.intermediates.write(index, step.intermediates)
-        return Step(step.fraction, is_shown, losses=step.losses)
+        return Step(step.fraction, is_shown, losses=step.losses, where=index)
 
     def fill(
         self,
@@ -173,51 +164,23 @@ class Job:
         on_written: Callable[[int], object] = lambda count: None,
         cluster: Cluster | None = None,
     ) -> Work[None]:
-        """Write every block after the first `done`. Reading, computing and writing overlap."""
-        grid = self.plan.grid(self.settings.tile)
-        submit = cluster.start(self.plan) if cluster else None
+        """Write every block after the first `done`."""
+        grid, counts = self.plan.grid(self.settings.tile), count(done + 1)
 
-        written = done
+        def write(index: Index, values: np.ndarray) -> None:
+            sink[index] = cast(values, self.dtype)
+            on_written(next(counts))
 
-        def write(block: Block, result: np.ndarray | Future, count: int) -> None:
-            nonlocal written
-            if count != written + 1:
-                return  # an earlier block failed, and a resumed run must start there
-            values = result if isinstance(result, np.ndarray) else result.result()
-            sink[block.write] = cast(values, self.dtype)
-            on_written(written := count)
+        def denoise(values: np.ndarray, block: Block) -> Work[np.ndarray]:
+            return relayed(self.plan.denoise(values, block), partial(self._show, block.write))
 
-        reader, writer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        writes: deque[Future] = deque()
-        try:
-            blocks = islice(grid.blocks(self._first), done, None)
-            for number, (block, reading) in enumerate(self._read_ahead(blocks, reader), done):
-                start, stop = number / len(grid), (number + 1) / len(grid)
-                values = yield from result_of(reading, start)
-                result: np.ndarray | Future
-                if submit:
-                    result = submit(values, block)
-                else:
-                    work = relayed(
-                        self.plan.denoise(values, block), partial(self._show, block.write)
-                    )
-                    result = yield from part(work, start, stop)
-                writes.append(writer.submit(write, block, result, number + 1))
-                # A result in memory is on screen, and must be there when the step says so.
-                allowed = cluster.capacity() if cluster else 2 * (sink is not self.result)
-                while len(writes) > (allowed if stop < 1 else 0):
-                    yield from result_of(writes.popleft(), stop)
-                yield Step(stop, has_written=sink is self.result)
-        finally:
-            reader.shutdown(wait=False, cancel_futures=True)
-            writer.shutdown(wait=not cluster, cancel_futures=True)
-
-    def _read_ahead(
-        self, blocks: Iterator[Block], reader: ThreadPoolExecutor
-    ) -> Iterator[tuple[Block, Future]]:
-        ahead: deque[tuple[Block, Future]] = deque()
-        for block in blocks:
-            ahead.append((block, reader.submit(self.source.read, block.read)))
-            if len(ahead) > 1:
-                yield ahead.popleft()
-        yield from ahead
+        pipeline = Pipeline(self.source.read, write, is_shown=sink is self.result)
+        blocks, left = islice(grid.blocks(self._first), done, None), len(grid) - done
+        if cluster:
+            work = pipeline.elsewhere(blocks, left, cluster.start(self.plan), cluster.capacity())
+        # A few blocks would leave lanes idle, and a fit is there to be watched.
+        elif left < 2 * lane_count() or self.plan.kernel.fits_each_tile:
+            work = pipeline.one_by_one(blocks, left, denoise)
+        else:
+            work = pipeline.in_lanes(blocks, left, denoise)
+        return part(work, done / len(grid), 1)

@@ -3,9 +3,11 @@
 import hashlib
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import torch
@@ -16,11 +18,13 @@ from napari_denoise.errors import DenoiseError
 from napari_denoise.networks.files import Network, read_model
 from napari_denoise.networks.lemanet import blur
 from napari_denoise.noise.model import NoiseModel
-from napari_denoise.runtime.device import choose_device, reduced_precision
+from napari_denoise.runtime.device import choose_device, keep_to_own_cores, reduced_precision
 from napari_denoise.work import Step, Work
 
 _CPU_PIXELS = 2**18
 """More at once fall out of the cache, and make a cancel wait."""
+_ACCELERATOR = Lock()
+"""It holds one batch at a time, while other lanes prepare theirs."""
 
 
 def load(path: Path, kind: type[Network]) -> tuple[Network, str]:
@@ -103,6 +107,7 @@ class Runner:
         return _CPU_PIXELS if self.device.type == "cpu" else 2**22
 
     def __call__(self, tiles: np.ndarray) -> Work[np.ndarray]:
+        keep_to_own_cores()
         count, colours, height, width = tiles.shape
         padded = pad_to_multiple(tiles, self.network.alignment)
         images, std, correlation = network_inputs(padded, self.noise)
@@ -121,7 +126,8 @@ class Runner:
 
     def _forward(self, *inputs: Tensor) -> Tensor:
         try:
-            with torch.inference_mode(), reduced_precision(self.device, self.reduced):
+            turn = nullcontext() if self.device.type == "cpu" else _ACCELERATOR
+            with turn, torch.inference_mode(), reduced_precision(self.device, self.reduced):
                 return self.network(*(tensor.to(self.device) for tensor in inputs)).cpu()
         except NotImplementedError as error:
             if self.device.type == "cpu":

@@ -3,8 +3,10 @@
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from napari_denoise.errors import DenoiseError
+from napari_denoise.runtime.threads import own_cores
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -20,6 +22,12 @@ def choose_device(name: str = "auto") -> torch.device:
     if name.partition(":")[0] not in usable:
         raise DenoiseError(f"Device {name!r} is not available. Use 'auto' or one of {usable}.")
     return torch.device(name)
+
+
+def keep_to_own_cores() -> None:
+    """For this thread alone. torch.set_num_threads would also slow every thread started later."""
+    if (cores := own_cores()) and torch.get_num_threads() > cores:
+        threadpool_limits(cores, "openmp")
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

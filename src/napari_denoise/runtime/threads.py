@@ -5,6 +5,8 @@ a worker would.
 """
 
 import os
+import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
@@ -14,6 +16,9 @@ from napari_denoise.work import Step, Work, finish
 
 T = TypeVar("T")
 
+_STEP_SECONDS = 0.1
+_this_thread = threading.local()
+
 
 @cache
 def thread_count() -> int:
@@ -22,17 +27,38 @@ def thread_count() -> int:
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cores or 1)
 
 
+def confine_thread(cores: int) -> None:
+    _this_thread.cores = cores
+
+
+def own_cores() -> int | None:
+    """How many cores this thread's work should keep to, if it shares the machine."""
+    return getattr(_this_thread, "cores", None)
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process: a forked child has none of its parent's threads."""
     return ThreadPoolExecutor(thread_count(), "napari-denoise")
 
 
+def _in_turn(tasks: Sequence[Callable[[], T]]) -> Work[list[T]]:
+    results, last = [], time.monotonic()
+    for task in tasks:
+        results.append(task())
+        if time.monotonic() - last > _STEP_SECONDS:
+            yield Step(len(results) / len(tasks))
+            last = time.monotonic()
+    return results
+
+
 def in_parallel(tasks: Sequence[Callable[[], T]]) -> Work[list[T]]:
     """Run the tasks on all cores. Steps come ten times a second, even while one compiles."""
+    if own_cores() == 1:
+        return (yield from _in_turn(tasks))
     futures = [_pool(os.getpid()).submit(task) for task in tasks]
     try:
-        while pending := wait(futures, 0.1).not_done:
+        while pending := wait(futures, _STEP_SECONDS).not_done:
             yield Step(1 - len(pending) / len(futures))
         return [future.result() for future in futures]
     finally:
@@ -46,6 +72,6 @@ def map_in_parallel(tasks: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def result_of(future: Future[T], fraction: float) -> Work[T]:
-    while wait([future], 0.1).not_done:
+    while wait([future], _STEP_SECONDS).not_done:
         yield Step(fraction)
     return future.result()

@@ -147,8 +147,8 @@ class DenoiseWidget(Panel):
         self.launch(run.work, finish)
 
     def on_steps(self, steps: list[Step]) -> None:
-        if self._run and any(step.has_written for step in steps):
-            self._run.show_progress()
+        if self._run and (written := [step.where for step in steps if step.has_written]):
+            self._run.show_progress(written)
 
     def discard(self) -> None:
         run, self._run = self._run, None

@@ -1,5 +1,6 @@
 """One run of the Denoise panel: its work, and the layers that show it."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,15 +9,18 @@ import psutil
 from napari.components import ViewerModel
 from napari.layers import Image
 
+from napari_denoise.engine.blocks import Index
 from napari_denoise.engine.stack import Stack
 from napari_denoise.recipe import Recipe
 from napari_denoise.widgets.layers import METADATA_KEY, detail_layers, full_resolution, overlay
-from napari_denoise.widgets.view import current_index
+from napari_denoise.widgets.view import current_index, is_on_screen
 from napari_denoise.work import Stop, Work, quietly
 
 if TYPE_CHECKING:
     from napari_denoise.checks.assess import Report
     from napari_denoise.engine.job import Job
+
+_REDRAW_PIXELS_A_SECOND = 1e7
 
 
 def memory_for_results() -> int:
@@ -44,6 +48,7 @@ class Run:
         }
         self._was_visible, self._note = source.visible, ""
         self._levels: list[Any] = []
+        self._is_stale, self._next_redraw = False, 0.0
 
     def work(self) -> Work[None]:
         """Everything that belongs in the worker."""
@@ -72,10 +77,22 @@ class Run:
         self._note = f"Too large for memory, so it is in {path}."
         return self._levels[0]
 
-    def show_progress(self) -> None:
-        if self.result is not None:
-            self.result.refresh(extent=False, highlight=False)
+    def show_progress(self, written: list[Index]) -> None:
+        """Redrawing takes cores from the work, so it is done only for news, and not too often."""
+        if self.result is None:
+            self._add_result()
             return
+        self._is_stale |= any(is_on_screen(self.viewer, self.result, each) for each in written)
+        if self._is_stale and time.monotonic() > self._next_redraw:
+            self._redraw(self.result)
+
+    def _redraw(self, layer: Image) -> None:
+        layer.refresh(extent=False, highlight=False)
+        shown = layer.level_shapes[-1][: layer.ndim][-self.viewer.dims.ndisplay :]
+        wait = float(shown.prod()) / _REDRAW_PIXELS_A_SECOND
+        self._is_stale, self._next_redraw = False, time.monotonic() + wait
+
+    def _add_result(self) -> None:
         data = self._levels or self.job.result
         data = data[0] if len(self._levels) == 1 else data
         self.result = overlay(self.source, data, f"{self.source.name} ({self.recipe.method})")
@@ -85,7 +102,10 @@ class Run:
         self.viewer.add_layer(self.result)
 
     def finish(self) -> str:
-        self.show_progress()
+        if self.result is None:
+            self._add_result()
+        elif self._is_stale:
+            self._redraw(self.result)
         assert self.result is not None
         details = detail_layers(self.source, self.result.name, self.job)
         for layer in (self.result, *details):

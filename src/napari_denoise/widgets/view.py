@@ -39,6 +39,16 @@ def current_index(viewer: ViewerModel, layer: Image) -> tuple[int, ...]:
     return tuple(int(at) for at in np.clip(position, 0, np.subtract(shape, 1)))
 
 
+def is_on_screen(viewer: ViewerModel, layer: Image, index: Index) -> bool:
+    """Whether the sliders may show some of those pixels."""
+    if any(viewer.dims.thickness):
+        return True
+    hidden = {axis - viewer.dims.ndim + layer.ndim for axis in viewer.dims.not_displayed}
+    places = enumerate(zip(current_index(viewer, layer), index, strict=False))
+    # A plane to spare, for a slider that stands between two.
+    return all(span.start - 1 <= at <= span.stop for axis, (at, span) in places if axis in hidden)
+
+
 def axes_finder(viewer: ViewerModel, layer: Image, typed: str = "") -> Callable[[], str]:
     """The finder opens the layer's source file and reads pixels, so call it in a worker."""
     data, known, path = full_resolution(layer), plane_axes(viewer, layer), layer.source.path

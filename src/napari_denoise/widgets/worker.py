@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
+from threading import Event
 from typing import Any
 
 from napari.qt.threading import create_worker
@@ -13,28 +14,32 @@ from napari.qt.threading import create_worker
 from napari_denoise.errors import DenoiseError
 from napari_denoise.work import Step, Work
 
-_INTERVAL = 0.1
+_INTERVAL = 0.4
+"""Between reports. Each repaints the window, which without a GPU takes cores from the work."""
 _LOADING = 20
 
 
-def _guarded(start: Callable[[], Work[Any]]) -> Generator[list[Step], None, Any]:
-    """Hand over the steps a few times a second."""
+def _guarded(start: Callable[[], Work[Any]], cancelled: Event) -> Generator[list[Step], None, Any]:
+    """Hand over the steps a few times a second, and the first pixels at once."""
     steps: list[Step] = []
-    began, last = time.monotonic(), 0.0
+    began = last = time.monotonic()
+    has_written = False
     # Loading torch or numba sets off full collections, and each would freeze the window for as
     # long as it takes to walk all of napari's objects. So those are set aside until work shows.
     gc.freeze()
     try:
         with closing(start()) as work:
-            while True:
+            while not cancelled.is_set():
                 try:
                     steps.append(next(work))
                 except StopIteration as end:
                     yield steps
                     return end.value
-                if steps[-1].has_written or time.monotonic() - began > _LOADING:
+                is_first = steps[-1].has_written and not has_written
+                has_written |= is_first
+                if is_first or time.monotonic() - began > _LOADING:
                     gc.unfreeze()
-                if steps[-1].has_written or time.monotonic() - last > _INTERVAL:
+                if is_first or time.monotonic() - last > _INTERVAL:
                     yield steps
                     steps, last = [], time.monotonic()
     except DenoiseError:
@@ -52,6 +57,7 @@ class Task:
 
     def __init__(self) -> None:
         self._worker: Any = None
+        self._cancelled = Event()
 
     @property
     def is_running(self) -> bool:
@@ -85,11 +91,14 @@ class Task:
             handlers.clear()
 
         relays = {signal: partial(relay, signal) for signal in handlers}
-        worker = self._worker = create_worker(_guarded, start, _connect=relays, _start_thread=False)
+        self._cancelled = Event()
+        worker = self._worker = create_worker(
+            _guarded, start, self._cancelled, _connect=relays, _start_thread=False
+        )
         worker.finished.connect(release)
         worker.start()
 
     def cancel(self) -> None:
         if self._worker is not None:
-            self._worker.quit()
+            self._cancelled.set()
             self._worker = None
