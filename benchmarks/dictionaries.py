@@ -1,6 +1,7 @@
 """BPFA and K-SVD, on Set12's seven 256x256 images."""
 
 import numpy as np
+import peers
 from datasets import cropped, gaussian_cases, mean_psnr, run_parts, timed
 from matplotlib.figure import Figure
 from scipy import ndimage
@@ -19,29 +20,10 @@ PAPER_METHODS = {
 }
 
 
-def scikit_learn(noisy):
-    from sklearn.decomposition import MiniBatchDictionaryLearning
-    from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_from_patches_2d
-    from sklearn.linear_model import orthogonal_mp_gram
-
-    patches = extract_patches_2d(noisy / 255, (8, 8)).reshape(-1, 64)
-    means = patches.mean(1, keepdims=True)
-    patches -= means
-    learner = MiniBatchDictionaryLearning(128, alpha=0.5, max_iter=3, random_state=0)
-    atoms = learner.fit(patches[::5]).components_
-    enough, energies = 64 * (1.15 * 25 / 255) ** 2, (patches**2).sum(1)
-    codes, busy = np.zeros((len(patches), 128)), energies > enough
-    correlations = atoms @ patches[busy].T
-    codes[busy] = orthogonal_mp_gram(
-        atoms @ atoms.T, correlations, tol=enough, norms_squared=energies[busy]
-    ).T
-    return 255 * reconstruct_from_patches_2d((codes @ atoms + means).reshape(-1, 8, 8), noisy.shape)
-
-
 def defaults(data):
     """Ours are told nothing, and scikit-learn is told sigma."""
     cases = list(gaussian_cases(data, "set12", 25))[:7]
-    results, peer = timed(lambda: [scikit_learn(case.noisy) for case in cases])
+    results, peer = timed(lambda: [peers.dictionary(case.noisy, 25) for case in cases])
     print(f"scikit-learn | {mean_psnr(cases, results):.2f} dB | {peer / 7:.2f} s")
     for method in (kind(domain=d) for kind in (nd.BPFA, nd.KSVD) for d in ("gradient", "image")):
         nd.denoise(cases[0].noisy[:32, :32], method)

@@ -1,102 +1,140 @@
-"""Every method through Python, the command line and the widget, on inputs nobody tuned to.
+"""Every method through every interface, on generated inputs. It needs a display and a Unix."""
 
-Each figure comes from a process of its own, which runs the job twice: cold, with its imports and
-with numba's cache on disk, and warm. It needs a display and a Unix.
-
-    python benchmarks/interfaces.py [METHOD ...]
-"""
-
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import redirect_stderr, redirect_stdout
-from io import StringIO
+from math import prod
 from pathlib import Path
 
 import numpy as np
-import tifffile
+import peers
+import psutil
+from datasets import cropped, mean_psnr, real_cases, run_parts, timed
+from inputs import HUGE, MANY, SMALL, STACK, saved, shapes, specimen
+from matplotlib.figure import Figure
 
-FULL = {
-    "one 64x64": ((64, 64), "YX"),
-    "5000 of 64x64": ((5000, 64, 64), "TYX"),
-    "100 of 512x512": ((100, 512, 512), "TYX"),
-    "8192x8192": ((8192, 8192), "YX"),
-    "hyperstack": ((4, 6, 2, 200, 300), "TZCYX"),
-    "RGB": ((1000, 1500, 3), "YXS"),
+import napari_denoise as nd
+
+EVERY = tuple(shapes())
+CASES = {  # the share of the full inputs' pixels, the inputs, and the peer
+    "auto": (1, EVERY, "FFDNet (authors)"),
+    "bm3d": (1, EVERY, "bm3d package"),
+    "ffdnet": (0.1, EVERY, "FFDNet (authors)"),
+    "lemanet": (0.03, EVERY, "FFDNet (authors)"),
+    "nl-means": (0.1, EVERY, "skimage nl-means"),
+    "tv": (0.1, EVERY, "skimage tv"),
+    "wavelet": (0.1, EVERY, "skimage wavelet"),
+    "bpfa": (0.01, EVERY, "scikit-learn"),
+    "ksvd": (0.01, EVERY, "scikit-learn"),
+    "idip": (0.04, (SMALL, STACK), "bm3d package"),
+    "bm3d-reference": (0.002, (SMALL, MANY), "bm3d package"),
+    "dip": (0, (SMALL, MANY), "bm3d package"),
 }
-REDUCED = {"one 64x64": ((64, 64), "YX"), "4 of 256x256": ((4, 256, 256), "TYX")}
-TINY = {"one 64x64": ((64, 64), "YX")}
-CASES = {"auto": FULL, "bm3d": FULL, "dip": TINY, "bm3d-reference": TINY}
 
 
-def specimen(shape, axes):
-    from napari_denoise.synthetic.scenes import random_scene
-
-    rng = np.random.default_rng(11)
-    scene = 2 + 20 * random_scene(rng, 512)
-    rows, columns = (np.arange(shape[axes.index(letter)]) % 512 for letter in "YX")
-    plane = scene[np.ix_(rows, columns)][(..., *[None] * axes.endswith("S"))]
-    return rng.poisson(np.broadcast_to(plane, shape)).astype(np.uint8)
-
-
-def through_python(path, axes, method):
-    import napari_denoise as nd
-
-    image = tifffile.imread(path)
-    return lambda: nd.denoise(image, method, axes=axes)
-
-
-def through_command(path, axes, method):
-    def run():
-        from napari_denoise.cli import main
-
-        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-            assert not main(["run", path, "-o", path + ".tif", "--overwrite", "--method", method])
-
-    return run
+def watched(command, **options):
+    """The lines that it prints, and the peak of its memory in MB up to each, and to its end."""
+    with tempfile.TemporaryFile("w+") as errors:
+        child = psutil.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, **options)
+        os.set_blocking(child.stdout.fileno(), False)
+        lines, peaks = [], [0]
+        while child.poll() is None:
+            peaks[-1] = max(peaks[-1], child.memory_info().rss / 1e6)
+            for line in child.stdout.readlines():
+                lines.append(line)
+                peaks.append(0)
+            time.sleep(0.02)
+        errors.seek(0)
+        assert child.returncode == 0, errors.read()
+        return lines + child.stdout.readlines(), peaks
 
 
-def through_widget(path, axes, method):
-    from viewer import Session
-
-    session = Session(tifffile.imread(path))
-    session.open()
-    session.panel.axes.value = axes
-    return lambda: session.run(method)
+def in_one_process(interface, method, paths, **options):
+    """Seconds and peak memory for each file in turn."""
+    script = Path(__file__).with_name("one_interface.py")
+    lines, peaks = watched([sys.executable, script, interface, method, *paths], **options)
+    return list(zip(map(float, lines), peaks, strict=False))
 
 
-INTERFACES = {"python": through_python, "command": through_command, "widget": through_widget}
+def as_command(method, path):
+    script, output = Path(sys.executable).with_name("napari-denoise"), path.with_name("out.tif")
+    (_, peaks), seconds = timed(watched, [script, "run", path, "-o", output, "--method", method])
+    output.unlink()
+    return seconds, max(peaks)
 
 
-def measure(interface, *job):
-    run, times = INTERFACES[interface](*job), []
-    for _ in range(2):
-        began = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - began)
-    print(json.dumps(times))
+def peer_time(peer, shape, axes):
+    """Scaled up from one plane of at most 512x512, as some would take hours."""
+    part = [min(n, 512) if a in "YXS" else 1 for n, a in zip(shape, axes, strict=True)]
+    plane = specimen(part, axes).squeeze()
+    peer(plane[:32, :32])
+    return timed(peer, plane)[1] * prod(shape) / plane.size
 
 
-def main(methods):
-    from napari_denoise import METHODS
+def table(data):
+    """Cold is a process's first run, imports included. The command is a whole process."""
+    print("method | input | shape | kernel | Python | widget | command | peer")
+    for method in os.environ.get("METHODS", " ".join(CASES)).split():
+        share, names, peer = CASES[method]
+        inputs = [shapes(share)[name] for name in (SMALL, *names)]
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [saved(Path(folder), *each) for each in inputs]
+            as_command(method, paths[0])  # compiles, on a first use
+            columns = [in_one_process(way, method, paths) for way in ("kernel", "python", "widget")]
+            commands = [as_command(method, path) for path in paths[1:]]
+        rows = zip(("cold", *names), inputs, *columns, [commands[0], *commands], strict=True)
+        for name, (shape, axes), *measured in rows:
+            cells = [f"{seconds:.3g} s, {peak:.0f} MB" for seconds, peak in measured]
+            theirs = f"{peer} {peer_time(peers.by_name(data)[peer], shape, axes):.3g} s"
+            print(method, name, "x".join(map(str, shape)), *cells, theirs, sep=" | ")
 
-    print("method | input | " + " | ".join(f"{name}: cold, warm, peak" for name in INTERFACES))
-    for method in methods or METHODS:
-        for name, (shape, axes) in CASES.get(method, REDUCED).items():
-            with tempfile.TemporaryDirectory() as folder:
-                path, cells = Path(folder) / "in.tif", []
-                tifffile.imwrite(path, specimen(shape, axes), imagej=True, metadata={"axes": axes})
-                for interface in INTERFACES:
-                    command = [sys.executable, __file__, "--measure", interface, path, axes, method]
-                    child = subprocess.Popen(command, stdout=subprocess.PIPE)
-                    cold, warm = json.loads(child.stdout.read())
-                    peak = os.wait4(child.pid, 0)[2].ru_maxrss / 1e6
-                    cells.append(f"{cold:.2f} s, {warm:.2f} s, {peak:.2f} GB")
-            print(method, name, *cells, sep=" | ", flush=True)
+
+def scaling(data):
+    """Ten times the pixels from file to file, and two cores against one in Python."""
+
+    def on_cores(count):
+        cores = sorted(os.sched_getaffinity(0))[:count]
+        return {"preexec_fn": lambda: os.sched_setaffinity(0, cores)}
+
+    with tempfile.TemporaryDirectory() as name:
+        for method in ("auto", "bm3d"):
+            for kind in (STACK, HUGE):
+                paths = [saved(Path(name), *shapes(share)[kind]) for share in (0.1, 1)]
+                (short, low), (long, high) = (as_command(method, path) for path in paths)
+                few, many = in_one_process("python", method, [paths[0], *paths])[1:]
+                one, two = (
+                    min(in_one_process("python", method, [paths[0]] * 4, **on_cores(count)))[0]
+                    for count in (1, 2)
+                )
+                print(
+                    f"{method} | {kind} | Python {many[0] / few[0]:.1f} times the time",
+                    f"command {long / short:.1f} times, {low:.0f} to {high:.0f} MB",
+                    f"two cores {one / two:.2f} times faster",
+                    sep=" | ",
+                )
+
+
+def quality_against_time(data):
+    """Told nothing, on the central 256x256 of every other FMD scene."""
+    cases = [cropped(case, 256) for case in list(real_cases(data, "fmd"))[::8]]
+    ours = {name: lambda image, name=name: nd.denoise(image, name) for name in nd.METHODS}
+    figure = Figure((8, 4.6), layout="constrained")
+    plot = figure.subplots()
+    for label, methods in (("napari-denoise", ours), ("peers", peers.by_name(data))):
+        points = []
+        for name, run in methods.items():
+            run(cases[0].noisy[:32, :32])
+            results, times = zip(*(timed(run, case.noisy) for case in cases), strict=True)
+            points.append((np.median(times), mean_psnr(cases, results)))
+            plot.annotate(name, points[-1], (5, -3), textcoords="offset points", size=8)
+            print(f"{name} | {points[-1][1]:.2f} dB | {points[-1][0]:.3g} s")
+        plot.scatter(*zip(*points, strict=True), label=label)
+    plot.set(xscale="log", xlabel="seconds for one 256x256 image", ylabel="PSNR, dB")
+    plot.legend()
+    figure.savefig("docs/images/quality-against-time.png", dpi=100)
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else main(sys.argv[1:])
+    run_parts(__doc__, table, scaling, quality_against_time)

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import peers
 from datasets import gaussian_cases, mean_psnr, real_cases, run_parts, timed
 
 import napari_denoise as nd
@@ -22,12 +23,10 @@ def ours(cases, method):
 
 
 def bm3d(data):
-    import bm3d as package
-
     cases = list(gaussian_cases(data, "set12", 25))
     times = [ours(cases, nd.BM3D(profile=profile)) for profile in ("normal", "fast")]
-    package.bm3d(cases[0].noisy[:64, :64] / 255, 0.1)
-    results, seconds = timed(lambda: [255 * package.bm3d(c.noisy / 255, 25 / 255) for c in cases])
+    peers.bm3d(cases[0].noisy[:64, :64], 25)
+    results, seconds = timed(lambda: [peers.bm3d(c.noisy, 25) for c in cases])
     print(f"bm3d package | {mean_psnr(cases, results):.3f} dB | {seconds:.1f} s")
     print("times faster:", *(f"{seconds / each:.0f}" for each in times))
 
@@ -52,24 +51,9 @@ def vapoursynth(data):
 
 
 def auto(data):
-    import torch
-    from torch.nn import functional as F
-
-    from napari_denoise.networks.matconvnet import read_ffdnet
-
     stack = np.array([case.noisy for case in real_cases(data, "fmd")][:4] * 6)
-    layers = list(read_ffdnet(data / "weights" / "FFDNet_gray.mat").layers)
-    relus = [part for layer in layers for part in (layer, torch.nn.ReLU(inplace=True))]
-    network = torch.nn.Sequential(*relus[:-1]).to(memory_format=torch.contiguous_format)
-
-    @torch.inference_mode()
-    def plain_ffdnet():
-        for plane in stack[:8]:
-            parts = F.pixel_unshuffle(torch.from_numpy(plane / 255).float()[None, None], 2)
-            F.pixel_shuffle(network(torch.cat([parts, torch.full_like(parts[:, :1], 0.1)], 1)), 2)
-
     own = best_of(3, lambda: nd.denoise(stack, axes="TYX", device="cpu"))[1] / len(stack)
-    peer = best_of(3, plain_ffdnet)[1] / 8
+    peer = best_of(3, lambda: [peers.ffdnet(data, plane, 25) for plane in stack[:8]])[1] / 8
     print(
         f"a 512x512 plane | auto {own:.3f} s | FFDNet {peer:.3f} s | {peer / own:.1f} times faster"
     )
