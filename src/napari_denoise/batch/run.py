@@ -15,6 +15,7 @@ from napari_denoise.engine.pipeline import Cluster
 from napari_denoise.errors import DenoiseError
 from napari_denoise.io.files import image_stem, image_suffix, read_images
 from napari_denoise.io.image import Image
+from napari_denoise.io.overwriting import Inputs, refuse_existing
 from napari_denoise.io.saving import save_image
 from napari_denoise.recipe import Recipe
 from napari_denoise.work import Step, Work, part, relayed
@@ -49,7 +50,7 @@ class Batch:
             raise DenoiseError(
                 f"With several inputs the output must be a folder, not {self.output}."
             )
-        self._inputs = {source.path.resolve() for source in sources}
+        self._inputs = Inputs(source.path for source in sources)
         self._written: dict[Path, Path] = {}
         self._covered: set[Path] = set()
         for done, source in enumerate(sources):
@@ -82,24 +83,9 @@ class Batch:
             self.outcomes.append(Outcome(source.path, path, status, note, time.monotonic() - began))
 
     def _claim(self, path: Path, source: Path) -> None:
-        real = path.resolve()
-        zarrs = (parent for parent in real.parents if image_suffix(parent))
-        holds_input = real.is_dir() and any(real in each.parents for each in self._inputs)
-        if (
-            real in self._inputs
-            or holds_input
-            or not self._inputs.isdisjoint(zarrs)
-            or (path.exists() and path.samefile(source))
-        ):
-            raise DenoiseError(
-                f"{path} is an input, and is never overwritten. Choose another output."
-            )
-        if (other := self._written.setdefault(real, source)) != source:
+        self._inputs.protect_from(path)
+        if (other := self._written.setdefault(path.resolve(), source)) != source:
             raise DenoiseError(f"It and {other} would both become {path}. Rename one.")
-
-    def _refuse_existing(self, path: Path) -> None:
-        if path.exists() and not self.overwrite:
-            raise DenoiseError(f"{path} exists already. Choose another name, or allow overwriting.")
 
     def _run_image(self, source: Path, image: Image, path: Path) -> Work[tuple[str, str]]:
         self._claim(path, source)
@@ -116,7 +102,7 @@ class Batch:
                     include=same
                 ):
                     return "already done", ""
-        self._refuse_existing(path)
+        refuse_existing(path, self.overwrite)
         cluster = None if self.details else self.cluster  # workers send back the result alone
         record = yield from stream(job, image, path, recipe, mark, cluster, resume=not self.details)
         if self.details:
@@ -133,5 +119,5 @@ class Batch:
         for name, detail in details.items():
             own = _labelled(path, name.replace(" ", "_"), ".tif")
             self._claim(own, source)
-            self._refuse_existing(own)
+            refuse_existing(own, self.overwrite)
             save_image(own, detail, record.to_json())

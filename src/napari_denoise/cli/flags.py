@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from napari_denoise.contract import Denoiser, Parameters
 from napari_denoise.engine.axes import MEANINGS
-from napari_denoise.errors import DenoiseError
+from napari_denoise.io.overwriting import Inputs, refuse_existing
 from napari_denoise.work import Step, Work, finish
 
 T = TypeVar("T")
@@ -54,14 +54,8 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
-    if not output.exists():
-        return
-    if any(path.exists() and output.samefile(path) for path in inputs):
-        raise DenoiseError(
-            f"{output} is an input, and is never overwritten. Choose another output."
-        )
-    if not overwrite:
-        raise DenoiseError(f"{output} exists already. Choose another name, or add --overwrite.")
+    Inputs(inputs).protect_from(output)
+    refuse_existing(output, overwrite)
 
 
 def with_progress(work: Work[T], title: str) -> T:

@@ -13,6 +13,8 @@ import numpy as np
 from torch import Tensor
 
 from napari_denoise.errors import DenoiseError
+from napari_denoise.io.overwriting import refuse_existing
+from napari_denoise.io.saving import writing
 from napari_denoise.methods.lemanet import LEMANet
 from napari_denoise.networks.files import Network, save_network
 from napari_denoise.networks.inference import load
@@ -32,13 +34,10 @@ _CHECK_EVERY = 25
 def check_model_path(path: Path, overwrite: bool) -> Path:
     """Make sure that a model can be saved there, before time is spent on training it."""
     path = path.expanduser()
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise DenoiseError(f"{path} exists already. Choose another name.")
-    try:
+    refuse_existing(path, overwrite and not path.is_dir())
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise DenoiseError(f"Cannot write {path}: {error}.") from error
     return path
 
 

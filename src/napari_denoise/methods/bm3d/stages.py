@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from napari_denoise.methods.bm3d.kernels import FAR, filter_band, normalise
+from napari_denoise.methods.padding import at_least
 from napari_denoise.noise.model import BLOCK, DCT
 from napari_denoise.runtime.threads import in_parallel
 from napari_denoise.work import Work, part
@@ -106,9 +107,7 @@ def _run_stage(
 def bm3d(images: np.ndarray, power: np.ndarray, stages: tuple[Stage, Stage]) -> Work[np.ndarray]:
     """Denoise (count, channels, y, x). `power` is each channel's 8x8 DCT noise variances."""
     height, width = images.shape[2:]
-    if min(height, width) < BLOCK:
-        missing = [(0, max(0, BLOCK - side)) for side in (height, width)]
-        images = np.pad(images, [(0, 0), (0, 0), *missing], "symmetric")
+    images = at_least(images, BLOCK)
     border = max(BLOCK, *(side for stage in stages for side in stage.reach))
     noisy = np.pad(images, [(0, 0), (0, 0), (border,) * 2, (border,) * 2], constant_values=FAR)
     noisy = np.ascontiguousarray(noisy, np.float32)

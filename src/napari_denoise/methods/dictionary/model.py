@@ -12,6 +12,7 @@ from napari_denoise.methods.dictionary.bregman import DIRECTIONS, Bregman
 from napari_denoise.methods.dictionary.learner import Learner
 from napari_denoise.methods.dictionary.patches import SEED_PERIOD, PatchSpace
 from napari_denoise.methods.gaussian import Stabilised
+from napari_denoise.methods.padding import at_least
 from napari_denoise.noise.residual import within_noise
 from napari_denoise.work import Step, Work, part, quietly, relayed
 
@@ -19,17 +20,12 @@ _IN_USE = 1e-3
 """An atom counts as in use if this share of the patches uses it."""
 
 
-def _large_enough(planes: np.ndarray, side: int) -> np.ndarray:
-    missing = [(0, max(0, side + 1 - length)) for length in planes.shape[1:]]
-    return np.pad(planes, [(0, 0), *missing], "symmetric")
-
-
 class ColourModel:
     """For each outer iteration, one dictionary for each direction."""
 
     def __init__(self, method: DictionaryMethod, channel: Stabilised, colour: int) -> None:
         self._method, self._calibration = method, channel.calibration
-        self._sample = _large_enough(channel.sample[:, colour], method.patch)
+        self._sample = at_least(channel.sample[:, colour], method.patch + 1)
         self._given_std = float(np.sqrt(channel.power[colour].mean()))
         self.spaces = [
             PatchSpace(method.patch, channel.power[colour], axis, method.whiten)
@@ -85,7 +81,7 @@ class ColourModel:
     def denoise(self, planes: np.ndarray, stride: int) -> Work[np.ndarray]:
         """Each outer iteration but the last gives a preview."""
         method, (height, width) = self._method, planes.shape[1:]
-        solver = Bregman(_large_enough(planes, method.patch), method.domain, method.penalty)
+        solver = Bregman(at_least(planes, method.patch + 1), method.domain, method.penalty)
         for done, learners in enumerate(self.stages):
             fraction = done / len(self.stages)
             if done:

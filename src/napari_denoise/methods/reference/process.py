@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.integrate import trapezoid
 
+from napari_denoise.methods.padding import at_least
 from napari_denoise.noise.simulate import spread_power
 
 _SMALLEST = 32
@@ -24,8 +25,7 @@ def _denoise(tile: np.ndarray, power: np.ndarray) -> np.ndarray:
     vars(np).setdefault("trapz", trapezoid)
 
     height, width = tile.shape[1:]
-    missing = [(0, max(0, _SMALLEST - side)) for side in (height, width)]
-    image = np.moveaxis(np.pad(tile, [(0, 0), *missing], "symmetric"), 0, -1)
+    image = np.moveaxis(at_least(tile, _SMALLEST), 0, -1)
     is_white = not np.ptp(power, (1, 2)).any()
     noise = np.sqrt(power[:, 0, 0]) if is_white else _power_spectral_density(power, image.shape[:2])
     result = bm3d.bm3d(image.squeeze(), noise.squeeze())
