@@ -4,6 +4,7 @@ from images import blurred, cells, poisson, white
 
 import napari_denoise as nd
 from napari_denoise.noise.simulate import noise_like
+from napari_denoise.synthetic import scenes
 
 SPECIMEN = cells((256, 256))
 
@@ -85,3 +86,12 @@ def test_noise_shared_by_the_colours_is_found_and_can_be_drawn_again():
     assert noise[0].colour_correlation == pytest.approx((1, 0.5, 0.5), abs=0.05)
     draw = noise_like(np.random.default_rng(0), noise, np.moveaxis(image, -1, 0))
     np.testing.assert_allclose(np.cov(draw.reshape(3, -1)), 36 + 36 * np.eye(3), rtol=0.12)
+
+
+@pytest.mark.parametrize("seed", [10, 11, 18], ids=["filaments", "fine filaments", "membranes"])
+def test_a_crowded_specimen_is_not_correlated_noise(seed):
+    rng = np.random.default_rng([8, seed])
+    mean = 5 + 100 * scenes.random_scene(rng, 512)
+    noise = nd.estimate_noise(rng.poisson(mean))
+    assert noise.std(np.median(mean)) == pytest.approx(np.sqrt(np.median(mean)), rel=0.1)
+    assert max(noise.correlation) < 0.1

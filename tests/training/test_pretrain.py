@@ -8,7 +8,7 @@ from napari_denoise.networks.files import read_model
 from napari_denoise.synthetic.camera import corrupt_colour
 from napari_denoise.synthetic.coherent import log_speckle
 from napari_denoise.synthetic.corruption import corrupt
-from napari_denoise.training import pretrain
+from napari_denoise.training import noise_estimate, noise_examples, pretrain
 
 
 @pytest.fixture
@@ -48,3 +48,16 @@ def test_generated_noise_has_zero_mean_and_about_its_stated_level(add_noise, sha
     errors = [(e.noisy - e.target) / np.sqrt(np.mean(e.std**2)) for e in examples]
     assert abs(np.mean(errors)) < 0.01
     assert np.median([error.std() for error in errors]) == pytest.approx(1, abs=0.12)
+
+
+def test_the_noise_estimate_learns_and_keeps_its_examples(data, monkeypatch):
+    monkeypatch.setattr(noise_examples, "_SIDES", {64: 1})
+
+    def held_out_loss(steps):
+        command = ["--examples", "200", "--scenes", "2", "--steps", str(steps)]
+        paths = ["--data", str(data), "--output", str(data / "noise.safetensors")]
+        return noise_estimate.train(noise_estimate.parse(command + paths))
+
+    briefly = held_out_loss(2)
+    monkeypatch.delattr(noise_estimate, "noise_example")
+    assert held_out_loss(60) < 0.9 * briefly

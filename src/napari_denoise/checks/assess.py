@@ -54,7 +54,7 @@ def _coarse_detail(
     energy = _blur(residual, width) ** 2
     # Less what chance adds when there are few independent places.
     places = expected[inner].sum() ** 2 / np.sum(expected[inner] ** 2) / (2 * np.pi * width**2)
-    ratio = energy[inner].sum() / expected[inner].sum() - 3 * np.sqrt(2 / places)
+    ratio = energy[inner].sum() / expected[inner].sum() - 3.5 * np.sqrt(2 / places)
     within_crops = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
     return ratio, ndimage.label(inner & (energy > 36 * expected), within_crops)[1]
 

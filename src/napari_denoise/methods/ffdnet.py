@@ -12,6 +12,8 @@ from napari_denoise.work import Work, at_once
 
 _STRONGEST = 60 / 255
 """The network knows noise up to 75/255; this leaves room for a map that varies."""
+_LEEWAY = np.full((1, 1, 1), 2.5)
+"""Times the noise's power: more than a sound result ever removes."""
 
 
 class FFDNet(Denoiser):
@@ -41,6 +43,7 @@ class FFDNet(Denoiser):
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
         from napari_denoise.networks.ffdnet import FFDNetModule
         from napari_denoise.networks.inference import Runner, load
+        from napari_denoise.noise.residual import within_noise
 
         network, digest = load(self._weights_file(len(calibration.noise)), FFDNetModule)
         # It knows white noise only, so correlated noise is declared as stronger.
@@ -56,8 +59,9 @@ class FFDNet(Denoiser):
             result = yield from runner((tiles - low) / span)
             # Its own error exceeds the noise of a nearly clean image.
             std = np.stack([m.std(tiles[:, n]) for n, m in enumerate(calibration.noise)], 1)
-            limit = (6 * std).astype(np.float32)
-            return (result * span + low).clip(tiles - limit, tiles + limit)
+            std = std.astype(np.float32)
+            change = (result * span + low - tiles) / std
+            return tiles + std * within_noise(change, np.zeros_like(change), _LEEWAY)
 
         record = {"weights_sha256": digest}
         return at_once(Kernel(run, 32, network.alignment, 640, runner.batch_pixels, record))

@@ -1,6 +1,6 @@
 """LEMANet as a method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -40,14 +40,19 @@ class LEMANet(Denoiser):
         8, description="Flipped copies to average. Each takes as long again; eight gain 0.1 dB."
     )
 
-    def weights_file(self, noise: tuple[NoiseModel, ...]) -> Path:
+    def weights_file(self, noise: tuple[NoiseModel, ...], crops: Iterable[np.ndarray]) -> Path:
         if isinstance(self.weights, Path):
             return self.weights.expanduser()
-        return _shipped("colour" if len(noise) == 3 else "gaussian" if noise[0].exact else "grey")
+        if len(noise) == 3:
+            return _shipped("colour")
+        # The network for plain noise trusts its level, which is hard to estimate for faint noise.
+        is_strong = max(map(np.ptp, crops)) < 64 * noise[0].std(0)
+        is_known = noise[0].exact or (noise[0].is_plain and is_strong)
+        return _shipped("gaussian" if is_known else "grey")
 
     def prepare(self, calibration: Calibration) -> Work[Kernel]:
-        path, noise = self.weights_file(calibration.noise), calibration.noise
-        reduced = suits_bfloat16(calibration)
+        noise, reduced = calibration.noise, suits_bfloat16(calibration)
+        path = self.weights_file(noise, calibration.sample)
         runner, digest = _runner(path, noise, calibration.device, self.views, reduced)
         alignment, record = runner.network.alignment, {"weights_sha256": digest}
         return at_once(Kernel(runner, 32, alignment, 768, runner.batch_pixels, record))

@@ -1,4 +1,4 @@
-"""The evidence for a noise estimate: DCT energies of the 8x8 blocks that can be trusted."""
+"""DCT energies of the 8x8 blocks that a noise estimate can trust."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_denoise.noise.model import BLOCK, DCT
 
-_DOWN, _ACROSS = np.indices((BLOCK, BLOCK)).reshape(2, -1)
-RADIUS = np.hypot(_DOWN, _ACROSS)
+DOWN, ACROSS = np.indices((BLOCK, BLOCK)).reshape(2, -1)
+RADIUS = np.hypot(DOWN, ACROSS)
 """Frequency of each flattened coefficient, with 8 at Nyquist."""
-_IS_ODD = (_DOWN + _ACROSS) % 2 == 1
+_IS_ODD = (DOWN + ACROSS) % 2 == 1
 _STRUCTURE = (RADIUS > 0) & (RADIUS < 4.5)
 
 
@@ -20,6 +20,9 @@ class Blocks:
     """The grid of blocks, (crops, rows, columns). The other arrays list its true entries."""
     mean: np.ndarray
     energy: np.ndarray
+    """Of each coefficient. The first is of the block's mean against its neighbours'."""
+    skew: np.ndarray
+    """Of the block's coarse detail, from -1 to 1."""
     stride: int
 
     @classmethod
@@ -40,7 +43,13 @@ class Blocks:
         ).sum() > 0.05 * usable.sum():  # two-level images are all "saturated"
             usable &= ~saturated
         coefficients = (pixels[usable] - mean[usable][:, None]) @ np.kron(DCT, DCT).T
-        return cls(usable, mean[usable], coefficients**2, stride)
+        coarse = coefficients[:, _STRUCTURE] @ np.kron(DCT, DCT)[_STRUCTURE]
+        squares = coarse * coarse
+        skew = (squares * coarse).sum(1) / ((squares * np.abs(coarse)).sum(1) + 1e-60)
+        means, distance = np.where(usable, mean, 0), BLOCK // stride
+        step = means * _neighbour_sum(usable, distance) - _neighbour_sum(means, distance)
+        coefficients[:, 0] = step[usable]
+        return cls(usable, mean[usable], coefficients**2, skew, stride)
 
     @property
     def overlap(self) -> float:

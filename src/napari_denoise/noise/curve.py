@@ -1,12 +1,9 @@
 """Noise variance as a curve of intensity."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
-
-from napari_denoise.noise.blocks import RADIUS, Blocks, pooled
 
 
 class Measurements(NamedTuple):
@@ -14,42 +11,6 @@ class Measurements(NamedTuple):
     variance: np.ndarray
     error: np.ndarray
     """Relative: chance, and the structure that may have leaked in."""
-
-
-def intensity_bins(blocks: Blocks) -> list[np.ndarray]:
-    """Groups of blocks of like intensity, narrow where blocks are many and where they are few."""
-    order = np.argsort(blocks.mean, kind="stable")
-    means = blocks.mean[order]
-    by_value = np.linspace(means[0], means[-1], 12)[1:-1]
-    by_count = means[np.arange(1, 10) * len(means) // 10]
-    fewest = 12 * blocks.overlap
-    edges = [0]
-    # Equal means stay together, however the image's units round them.
-    for edge in np.searchsorted(means, np.union1d(by_value, by_count) + 2e-7):
-        if edge - edges[-1] >= fewest and len(means) - edge >= fewest:
-            edges.append(edge)
-    return [order[start:stop] for start, stop in pairwise([*edges, len(means)])]
-
-
-def measure(
-    blocks: Blocks, bins: list[np.ndarray], level: np.ndarray, power: np.ndarray
-) -> Measurements:
-    """Each bin's variance, from its calmer blocks and the finest frequencies that hold noise."""
-    finest_first = [k for k in np.argsort(-RADIUS, kind="stable")[:-1] if power[k] > 0.2]
-    count = max(1, len(finest_first) // 2)
-    fine, coarser = finest_first[:count], finest_first[count : count + max(1, count // 2)]
-    busyness = blocks.busyness(level)
-    rows = []
-    for members in bins:
-        keep = max(len(members) * 2 // 5, min(8, len(members)))
-        chosen = members[np.argsort(busyness[:, members])[:, :keep]]
-        variances = pooled(blocks.energy, chosen) / power
-        variance = variances[fine].mean() + 1e-30
-        chance = np.sqrt(2 * blocks.overlap / (keep * count))
-        structure = max(variances[coarser].mean() / variance - 1 - 2 * chance, 0)
-        error = np.sqrt(chance**2 + (0.7 * structure) ** 2 + 0.02**2)
-        rows.append((blocks.mean[chosen].mean(), variance, error))
-    return Measurements(*np.array(rows).T)
 
 
 def _robust_fit(basis: np.ndarray, measured: Measurements) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from napari_denoise.noise.blocks import RADIUS, Blocks
-from napari_denoise.noise.curve import fit_curve, intensity_bins, measure
+from napari_denoise.noise.blocks import Blocks
+from napari_denoise.noise.curve import fit_curve
+from napari_denoise.noise.evidence import Evidence
 from napari_denoise.noise.model import BLOCK, NoiseModel
-from napari_denoise.noise.spectrum import estimate_spectrum, noise_share
+from napari_denoise.noise.reading import read_noise
 from napari_denoise.noise.stripes import stripe_pattern, stripe_std
 
 _NO_NOISE = NoiseModel(intensities=(0,), variances=(0,))
@@ -31,28 +32,25 @@ def estimate_with_points(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
     ]
 
 
-def _estimate_normalised(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
+def find_evidence(
+    crops: np.ndarray,
+) -> tuple[Evidence | None, tuple[float, float], np.ndarray | float]:
+    """None if blocks are too few. Then the std of row and column stripes, and their pattern."""
     if min(crops.shape[1:]) < BLOCK:
-        return _from_differences(crops), _NO_POINTS
-    blocks = Blocks.of(crops)
-    if len(blocks.mean) < _FEWEST_BLOCKS:
-        return _from_differences(crops), _NO_POINTS
-    row_std, column_std = stripe_std(crops), stripe_std(crops.swapaxes(1, 2))
-    if row_std or column_std:
-        patterns = np.array([stripe_pattern(crop, row_std, column_std) for crop in crops])
-        blocks = Blocks.of(crops, patterns)
+        return None, (0, 0), 0
+    stds = stripe_std(crops), stripe_std(crops.swapaxes(1, 2))
+    stripes = np.array([stripe_pattern(crop, *stds) for crop in crops]) if any(stds) else None
+    blocks = Blocks.of(crops, stripes)
+    evidence = Evidence(blocks) if len(blocks.mean) >= _FEWEST_BLOCKS else None
+    return evidence, stds, 0 if stripes is None else stripes
 
-    bins = intensity_bins(blocks)
-    roughness = blocks.energy[:, RADIUS > 3].mean(1)
-    level = np.interp(
-        blocks.mean,
-        [blocks.mean[members].mean() for members in bins],
-        [np.median(roughness[members]) + 1e-24 for members in bins],
-    )
-    power = estimate_spectrum(blocks, level)
-    measured = measure(blocks, bins, level, power)
-    measured = measured._replace(variance=measured.variance * noise_share(blocks, level))
-    darkest, brightest = blocks.mean.min(), blocks.mean.max()
+
+def _estimate_normalised(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
+    evidence, (row_std, column_std), _ = find_evidence(crops)
+    if evidence is None:
+        return _from_differences(crops), _NO_POINTS
+    power, measured = read_noise(evidence)
+    darkest, brightest = evidence.blocks.mean.min(), evidence.blocks.mean.max()
     knots = darkest + (brightest - darkest + 1e-6) * np.linspace(0, 1, 20) ** 2
     variances, gain, intercept = fit_curve(measured, knots)
     model = NoiseModel(
@@ -60,7 +58,7 @@ def _estimate_normalised(crops: np.ndarray) -> tuple[NoiseModel, np.ndarray]:
         variances=variances.tolist(),
         gain=gain,
         intercept=intercept,
-        spectrum=power.reshape(BLOCK, BLOCK).tolist() if np.ptp(power) > 1e-6 else None,
+        spectrum=None if power is None else power.reshape(BLOCK, BLOCK).tolist(),
         row_std=row_std,
         column_std=column_std,
     )

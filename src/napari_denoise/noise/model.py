@@ -76,6 +76,11 @@ class NoiseModel(BaseModel):
         return self.gain <= 0 and min(self.variances) == max(self.variances)
 
     @property
+    def is_plain(self) -> bool:
+        """White, of one level, and with no stripes."""
+        return self.is_uniform and self.spectrum is None and not (self.row_std or self.column_std)
+
+    @property
     def power(self) -> np.ndarray:
         """The spectrum as an array."""
         return np.ones((BLOCK, BLOCK)) if self.spectrum is None else np.array(self.spectrum)
@@ -83,8 +88,10 @@ class NoiseModel(BaseModel):
     @property
     def correlation(self) -> tuple[float, float]:
         """Correlation of a pixel's noise with its neighbour's, below and beside it."""
-        lag_one = (DCT[:, 1:] * DCT[:, :-1]).mean(1)
-        return float(lag_one @ self.power.mean(1)), float(lag_one @ self.power.mean(0))
+        # The DCT diagonalises the sum of squared steps, so this is exact.
+        steps = (1 - np.cos(FREQUENCIES)) / (BLOCK - 1)
+        down, across = (steps @ (self.power.mean() - self.power.mean(axis)) for axis in (1, 0))
+        return float(down), float(across)
 
     def rescaled(self, offset: float, scale: float) -> Self:
         """The model of `(image - offset) / scale`."""

@@ -67,7 +67,9 @@ def finetune(
     began = time.monotonic()
     device = choose_device(options.device)
     cells, held_out = yield from gather_cells(noisy, clean, axes)
-    path = LEMANet(weights=options.start).weights_file(cells[0].noise)
+    path = LEMANet(weights=options.start).weights_file(
+        cells[0].noise, (cell.noisy for cell in cells)
+    )
     start, digest = load(path, LEMANetModule)
     if start.settings["channels"] != len(cells[0].noisy):
         raise DenoiseError(f"{path} is for another number of colours than these images have.")

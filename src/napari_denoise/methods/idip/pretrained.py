@@ -48,7 +48,8 @@ class PretrainedStart:
     def __init__(self, method: IDIP, calibration: Calibration) -> None:
         self._method, self._calibration = method, calibration
         self._count, self._iterations = method.kept_samples, method.iterations or 180
-        shipped, digest = load(LEMANet().weights_file(calibration.noise), LEMANetModule)
+        path = LEMANet().weights_file(calibration.noise, calibration.sample)
+        shipped, digest = load(path, LEMANetModule)
         network: Any = deepcopy(shipped)
         network.reconstruct = _Branches(network.reconstruct, self._count)
         self._runner = Runner(
