@@ -22,6 +22,13 @@ def test_good_results_pass():
     assert nd.assess(np.ones((20, 20)), np.ones((20, 20))).ok
 
 
+def test_faint_and_nearly_clean_images_pass():
+    faint = 0.25 * blurred((256, 256), 3, seed=5) + white((256, 256))
+    assert nd.assess(faint, nd.denoise(faint)).findings == ()
+    clean = np.rint(1000 * SPECIMEN)
+    assert nd.assess(clean, clean).findings == ()
+
+
 @pytest.mark.parametrize(
     ("result", "finding"),
     [

@@ -99,6 +99,9 @@ def _measure(noisy: np.ndarray, result: np.ndarray, noise: NoiseModel) -> dict[s
     spread = np.sum(guide**2, dtype=float) + 1e-9
     chance = np.sqrt(noise.power[0, 0] / spread)
     slope = float(np.sum(guide * residual[valid], dtype=float) / spread)
+    # Any denoiser keeps some coarse noise, which is in both. That counts where contrast is faint.
+    slope -= float(np.clip(slope, 0, 0.02 * noise.power[0, 0] * guide.size / spread))
+    measures["signal to noise"] = float(np.sqrt(spread / guide.size))
     measures["contrast"] = 1 / max(1 + slope, 1e-3) if abs(slope) > 5 * chance else 1.0
     return measures
 
@@ -112,7 +115,7 @@ def _faults(measures: dict[str, float]) -> Iterator[str]:
         return
     if abs(measures["contrast"] - 1) > 0.12:
         yield f"Intensities are biased: the result has {measures['contrast']:.0%} of the contrast."
-    if measures["removed"] < 0.5:
+    if measures["removed"] < 0.5 and measures["signal to noise"] < 100:
         yield f"Noise is left: only {measures['removed']:.0%} of its finest part was removed."
     if measures["structure"] > 1.15:
         yield (
