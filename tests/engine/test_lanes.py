@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 import torch
 from images import pair, rms
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import napari_denoise as nd
 from napari_denoise.contract import Kernel
 from napari_denoise.engine import job
+from napari_denoise.runtime.blas import with_serial_blas
 from napari_denoise.runtime.lanes import lane_count
 from napari_denoise.work import Step, at_once
 
@@ -72,3 +74,19 @@ def test_a_failure_in_one_lane_is_raised_and_ends_the_others():
     while len(ended) < len(started) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert len(ended) == len(started) < len(STACK)
+
+
+def test_blas_gets_its_threads_back_when_the_last_work_ends():
+    def threads():
+        pools = (each for each in threadpool_info() if each.get("threading_layer") == "pthreads")
+        return min((each["num_threads"] for each in pools), default=None)
+
+    if threads() is None:
+        pytest.skip("this numpy's BLAS has no threads of its own")
+    with threadpool_limits(2, "blas"):
+        first, second = (with_serial_blas(Step(n) for n in range(2)) for _ in range(2))
+        next(first), next(second)
+        first.close()
+        assert threads() == 1
+        list(second)
+        assert threads() == 2

@@ -21,6 +21,7 @@ from napari_denoise.engine.stack import Channel, Stack
 from napari_denoise.engine.survey import Survey, given_noise, survey_channel
 from napari_denoise.errors import DenoiseError
 from napari_denoise.noise.model import NoiseModel
+from napari_denoise.runtime.blas import with_serial_blas
 from napari_denoise.runtime.lanes import lane_count
 from napari_denoise.work import Step, Stop, Work, part, quietly, relayed
 
@@ -98,6 +99,9 @@ class Job:
 
     def prepare(self) -> Work[float]:
         """Complete the plan, and give the share of the whole job that this was."""
+        return with_serial_blas(self._prepare())
+
+    def _prepare(self) -> Work[float]:
         for channel in self.source.channels:
             if channel not in self._surveys:
                 self._surveys[channel] = yield from survey_channel(
@@ -183,4 +187,4 @@ class Job:
             work = pipeline.one_by_one(blocks, left, denoise)
         else:
             work = pipeline.in_lanes(blocks, left, denoise)
-        return part(work, done / len(grid), 1)
+        return with_serial_blas(part(work, done / len(grid), 1))
