@@ -10,18 +10,18 @@ class Measurements(NamedTuple):
     intensity: np.ndarray
     variance: np.ndarray
     error: np.ndarray
-    """Relative: chance, and the structure that may have leaked in."""
+    """Of the log of the variance."""
 
 
 def _robust_fit(basis: np.ndarray, measured: Measurements) -> np.ndarray:
-    """Non-negative weights. Structure only ever adds variance, so high points count less."""
+    """Non-negative weights. Points far from the fit count less."""
     fit, trust = measured.variance, np.ones_like(measured.error)
     for _ in range(6):
         weight = trust / (np.hypot(measured.error, 0.04) * np.sqrt(fit * measured.variance))
         weights = nnls(basis * weight[:, None], measured.variance * weight)[0]
         fit = np.maximum(basis @ weights, 0.05 * measured.variance)
         misfit = np.log(measured.variance / fit)
-        trust = 1 / np.sqrt(1 + (misfit / np.where(misfit > 0, 0.15, 0.4)) ** 2)
+        trust = 1 / np.sqrt(1 + (misfit / 0.4) ** 2)
     return weights
 
 
@@ -54,8 +54,7 @@ def fit_curve(measured: Measurements, knots: np.ndarray) -> tuple[np.ndarray, fl
     # Beyond the measurements a rising trend goes on, but a falling one stops.
     reach = wanted.clip(None, 1 if gain < 0 else None)
     variance = np.maximum(basis(reach, len(best)) @ best, 0.25 * measured.variance.min())
-    deviation = misfit(best)
-    error = np.hypot(measured.error, 0.5 * np.maximum(deviation - 0.3, 0))
+    deviation, error = misfit(best), measured.error
     if np.mean((deviation / np.hypot(error, 0.03)) ** 2) > 2:
         # Clipping bends the curve sharply at its dark end, so distances stretch there.
         here, there = np.sqrt(position.clip(0, 1) + 0.01), np.sqrt(wanted.clip(0, 1) + 0.01)
