@@ -67,7 +67,8 @@ def noise(data):
                 errors.append(np.abs(model.std(levels) / np.sqrt(levels + 0.25) - 1).max())
             print(
                 f"blur {width}, {peak} photons |",
-                f"median {np.median(errors):.1%} | worst {max(errors):.1%}",
+                f"median {np.median(errors):.1%} | worst {max(errors):.1%} |",
+                f"{np.sum(np.less(errors, 0.15 if width else 0.1))} of {len(errors)} within limits",
             )
 
 

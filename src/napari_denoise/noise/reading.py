@@ -51,5 +51,6 @@ def read_noise(evidence: Evidence) -> tuple[np.ndarray | None, Measurements]:
     variance = np.maximum(variance - evidence.floors, 0.1 * variance)
     # The doubt was learned against true curves that had sampling errors of their own.
     error = np.sqrt(0.3 * np.exp(2 * doubt) + 1 / (20 * evidence.counts))
+    error *= np.sqrt(shares.mean() / shares)  # The curve matters most where most pixels are.
     points = Measurements(evidence.intensities, variance, error)
     return power if spectrum.std() > _WHITE_BELOW else None, points
