@@ -9,6 +9,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 from napari_denoise.runtime.threads import confine_thread, thread_count
 from napari_denoise.work import Step, Work, finish
 
@@ -28,6 +30,8 @@ def lane_count() -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
+    # Once it has freed this much at once, glibc reuses such memory instead of faulting it in anew.
+    np.empty(32_000_000, np.uint8)
     return ThreadPoolExecutor(lane_count(), "napari-denoise-lane", confine_thread, (_cores_each(),))
 
 
