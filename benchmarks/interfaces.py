@@ -41,10 +41,11 @@ def watched(command, **options):
         os.set_blocking(child.stdout.fileno(), False)
         lines, peaks = [], [0]
         while child.poll() is None:
-            peaks[-1] = max(peaks[-1], child.memory_info().rss / 1e6)
+            now = child.memory_info().rss / 1e6
+            peaks[-1] = max(peaks[-1], now)
             for line in child.stdout.readlines():
                 lines.append(line)
-                peaks.append(0)
+                peaks.append(now)
             time.sleep(0.02)
         errors.seek(0)
         assert child.returncode == 0, errors.read()
