@@ -56,11 +56,11 @@ class FFDNet(Denoiser):
         runner = Runner(network, noise, calibration.device, reduced=False)
 
         def run(tiles: np.ndarray) -> Work[np.ndarray]:
-            result = yield from runner((tiles - low) / span)
+            result = (yield from runner((tiles - low) / span)) * span + low
             # Its own error exceeds the noise of a nearly clean image.
-            std = np.stack([m.std(tiles[:, n]) for n, m in enumerate(calibration.noise)], 1)
-            std = std.astype(np.float32)
-            change = (result * span + low - tiles) / std
+            brighter = zip(calibration.noise, np.maximum(tiles, result).swapaxes(0, 1), strict=True)
+            std = np.stack([model.std(planes) for model, planes in brighter], 1, dtype=np.float32)
+            change = (result - tiles) / std
             return tiles + std * within_noise(change, np.zeros_like(change), _LEEWAY)
 
         record = {"weights_sha256": digest}
