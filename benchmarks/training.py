@@ -11,6 +11,13 @@ import napari_denoise as nd
 from napari_denoise.training.pretrain import parse, pretrain
 
 
+FILTERS = {
+    "noise blurred along rows only": [np.exp(-0.5 * (np.arange(-6, 7) / 1.6) ** 2)],
+    "ringing along rows": [[-0.6, 0, 1, 0, -0.6]],
+    "a diagonal echo": [[1, 0], [0, 0.8]],
+}
+
+
 def ablation(data):
     """Trains into runs/, unless the files are there already."""
     cases = list(gaussian_cases(data, "set12", 25))
@@ -35,14 +42,14 @@ def finetuning(data):
     real = list(real_cases(data, "fmd"))
     rng = np.random.default_rng(0)
 
-    def streaked(case):
-        noise = ndimage.gaussian_filter(rng.standard_normal(case.truth.shape), (0, 1.6))
+    def filtered(case, weights):
+        noise = ndimage.convolve(rng.standard_normal(case.truth.shape), weights)
         return Case(case.name, case.truth + 20 * noise / noise.std(), case.truth)
 
     stacks = {
-        "noise blurred along rows only": [streaked(case) for case in real[4:6]],
-        "real two-photon noise": real[24:26],
+        name: [filtered(case, weights) for case in real[4:6]] for name, weights in FILTERS.items()
     }
+    stacks["real two-photon noise"] = real[24:26]
     for name, cases in stacks.items():
         stack = np.array([case.noisy for case in cases])
         model = nd.train(stack, axes="TYX", minutes=2)

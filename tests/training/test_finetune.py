@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from images import cells, pair, rms, white
+from scipy import ndimage
 
 import napari_denoise as nd
 
@@ -31,6 +32,15 @@ def test_harmful_training_is_thrown_away(tmp_path, monkeypatch):
     assert not model.improved
     method = model.save(tmp_path / "same.safetensors")
     np.testing.assert_array_equal(nd.denoise(noisy, method), nd.denoise(noisy))
+
+
+@pytest.mark.parametrize("weights", [[[1, 0], [0, 0.8]], [[-0.6, 0, 1, 0, -0.6]]])
+def test_noise_that_the_model_misses_does_no_harm(weights, tmp_path):
+    truth = 100 * cells((256, 256))
+    noisy = truth + 15 * ndimage.convolve(white(truth.shape), weights)
+    model = nd.train(noisy, steps=100)
+    method = model.save(tmp_path / "model.safetensors")
+    assert rms(nd.denoise(noisy, method) - truth) <= rms(nd.denoise(noisy) - truth)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from napari_denoise.networks.inference import load
 from napari_denoise.networks.lemanet import LEMANetModule
 from napari_denoise.networks.trainer import Trainer, follow, relative_error
 from napari_denoise.runtime.device import choose_device
+from napari_denoise.training.drift import Drift
 from napari_denoise.training.examples import random_batch
 from napari_denoise.training.judge import Judge, sure_gain
 from napari_denoise.training.options import TrainingOptions
@@ -85,6 +86,9 @@ def finetune(
     fraction, rng = 0.0, np.random.default_rng(options.seed)
     # Judging costs about a third of a step for each patch's worth of pixels.
     interval = max(_CHECK_EVERY, 4 * len(held_out))
+    drift = Drift(judge, start) if judge.is_self_supervised else None
+    if drift and not judge.is_white:  # it will end soon
+        interval = _CHECK_EVERY
     while fraction < 1:
         rate = _RATE[mode] * min(1, (trainer.steps_taken + 1) / 10)
         trainer.step(partial(loss, *random_batch(rng, cells, device)), rate)
@@ -92,6 +96,9 @@ def finetune(
         fraction = options.fraction_done(trainer.steps_taken, time.monotonic() - began)
         fraction = 1 if stop and stop.is_set() else fraction
         yield Step(fraction)
+        is_due = trainer.steps_taken % _CHECK_EVERY == 0 or fraction == 1
+        if drift and is_due and drift.has_begun(average):
+            break
         if trainer.steps_taken % interval == 0 or fraction == 1:
             errors = yield from part(judge.errors(average), fraction, fraction)
             if sure_gain(errors, first_errors) > sure_gain(best_errors, first_errors):
@@ -115,4 +122,6 @@ def finetune(
         else f"No clear gain on held-out data in {trainer.steps_taken} steps, so the starting "
         "weights stay."
     )
+    if fraction < 1:
+        summary += " It ended early, as it began to follow faults of the noise model."
     return TrainedModel((best if improved else start).cpu(), improved, summary, notes)

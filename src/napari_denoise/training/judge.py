@@ -1,5 +1,7 @@
 """Judging weights on held-out data."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,10 +9,18 @@ from torch import Tensor
 from napari_denoise.networks.files import Network
 from napari_denoise.networks.inference import network_inputs
 from napari_denoise.networks.lemanet import blur
+from napari_denoise.networks.trainer import relative_error
 from napari_denoise.runtime.device import reduced_precision
 from napari_denoise.training.examples import examples, window
 from napari_denoise.training.patches import Cell
 from napari_denoise.work import Step, Work
+
+
+class Effect(NamedTuple):
+    """What a network does to an image, in noise variances."""
+
+    removed: float
+    roughness: float
 
 
 class Judge:
@@ -25,8 +35,7 @@ class Judge:
         ]
         self.examples = [examples(rng, cell) for cell in self.cells]
         self.is_self_supervised = cells[0].clean is None
-        correlations = [c for cell in cells for model in cell.noise for c in model.correlation]
-        self.is_white = np.abs(correlations).max() < 0.1
+        self.is_white = all(model.spectrum is None for cell in cells for model in cell.noise)
 
     def _apply(self, network: Network, *inputs: Tensor) -> Tensor:
         with torch.no_grad(), reduced_precision(self.device):
@@ -48,6 +57,15 @@ class Judge:
             blocks.append([_block_means((result - each).square()) for each in targets])
             yield Step(0)
         return np.concatenate(blocks, 1)
+
+    def effect(self, network: Network) -> Effect:
+        """On a few of the cells, as they are."""
+        rows = []
+        for cell in self.cells[:: 1 + len(self.cells) // 5]:
+            noisy, std, correlation = network_inputs(cell.noisy[None], cell.noise)
+            result = self._apply(network, noisy, std, correlation)
+            rows.append([relative_error(result, std, x).item() for x in (noisy, blur(result))])
+        return Effect(*np.mean(rows, 0))
 
     def hidden_pixel_errors(self, network: Network) -> Work[np.ndarray]:
         """How well it predicts pixels it cannot see. This needs white noise, but no model of it."""
