@@ -31,6 +31,7 @@ def kernel(method):
     from napari_denoise.engine.job import Job
     from napari_denoise.engine.settings import Settings
     from napari_denoise.methods import resolve
+    from napari_denoise.runtime.blas import with_serial_blas
     from napari_denoise.runtime.lanes import in_lane, lane_count
     from napari_denoise.work import finish
 
@@ -44,7 +45,7 @@ def kernel(method):
 
         def run_all():
             if learn:
-                finish(learn(tiles[0][:1]))
+                yield from learn(tiles[0][:1])
             if len(tiles) < 2 * lane_count() or denoiser.kernel.fits_each_tile:
                 return [finish(run(each)) for each in tiles]
             return [lane.result() for lane in [in_lane(later(each), Event()) for each in tiles]]
@@ -52,7 +53,7 @@ def kernel(method):
         def later(tiles):
             return (yield from run(tiles))
 
-        return run_all
+        return lambda: finish(with_serial_blas(run_all()))
 
     return prepare
 
