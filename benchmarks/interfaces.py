@@ -129,7 +129,7 @@ def quality_against_time(data):
             run(cases[0].noisy[:32, :32])
             results, times = zip(*(timed(run, case.noisy) for case in cases), strict=True)
             points.append((np.median(times), mean_psnr(cases, results)))
-            plot.annotate(name, points[-1], (5, -3), textcoords="offset points", size=8)
+            plot.annotate(name, points[-1], (0, 4), textcoords="offset points", size=7, ha="center")
             print(f"{name} | {points[-1][1]:.2f} dB | {points[-1][0]:.3g} s")
         plot.scatter(*zip(*points, strict=True), label=label)
     plot.set(xscale="log", xlabel="seconds for one 256x256 image", ylabel="PSNR, dB")
