@@ -10,7 +10,6 @@ from scipy import ndimage
 import napari_denoise as nd
 from napari_denoise.training.pretrain import parse, pretrain
 
-
 FILTERS = {
     "noise blurred along rows only": [np.exp(-0.5 * (np.arange(-6, 7) / 1.6) ** 2)],
     "ringing along rows": [[-0.6, 0, 1, 0, -0.6]],
