@@ -14,14 +14,14 @@ class Measurements(NamedTuple):
 
 
 def _robust_fit(basis: np.ndarray, measured: Measurements) -> np.ndarray:
-    """Non-negative weights. Points far from the fit count less."""
+    """Non-negative weights. Far points count less, high ones most so: structure can leak in."""
     fit, trust = measured.variance, np.ones_like(measured.error)
     for _ in range(6):
         weight = trust / (np.hypot(measured.error, 0.04) * np.sqrt(fit * measured.variance))
         weights = nnls(basis * weight[:, None], measured.variance * weight)[0]
         fit = np.maximum(basis @ weights, 0.05 * measured.variance)
         misfit = np.log(measured.variance / fit)
-        trust = 1 / np.sqrt(1 + (misfit / 0.4) ** 2)
+        trust = 1 / np.sqrt(1 + (misfit / np.where(misfit > 0, 0.3, 0.4)) ** 2)
     return weights
 
 
