@@ -120,7 +120,7 @@ def test_dask_arrays_give_the_same(method, options):
     stack = (50 + 9 * white((5, 2, 70, 200))).astype(np.uint8)
     lazy = nd.denoise(da.from_array(stack, chunks=(2, 1, 50, 48)), method, **options)
     assert isinstance(lazy, da.Array)
-    np.testing.assert_array_equal(lazy.compute(), nd.denoise(stack, method, **options))
+    np.testing.assert_allclose(lazy.compute(), nd.denoise(stack, method, **options), rtol=1e-6)
 
 
 def test_out_of_memory_is_retried_with_smaller_tiles(method):

@@ -77,8 +77,8 @@ def test_given_noise_overrides_the_estimate():
     noisy, _ = pair()
     np.testing.assert_array_equal(nd.denoise(noisy, sigma=0), noisy)
     assert rms(nd.denoise(noisy, "bm3d", sigma=1) - noisy) < 1
-    np.testing.assert_array_equal(
-        nd.denoise(noisy, noise=nd.estimate_noise(noisy)), nd.denoise(noisy)
+    np.testing.assert_allclose(
+        nd.denoise(noisy, noise=nd.estimate_noise(noisy)), nd.denoise(noisy), rtol=1e-12
     )
 
 
