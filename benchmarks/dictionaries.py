@@ -14,7 +14,7 @@ from napari_denoise.run import run
 from napari_denoise.work import Written
 
 PAPER = {"patch": 6, "atoms": 36, "training_patches": 7200, "sweeps": 10, "iterations": 10}
-PAPER |= {"bregman_steps": 1, "penalty": 3, "whiten": False}
+PAPER |= {"bregman_steps": 1, "penalty": 3, "whiten": False, "multiscale": False}
 PAPER_METHODS = {
     "gradient BPFA": nd.BPFA(**PAPER),
     "GradDLRec": nd.KSVD(sparsity=5, tolerance=0, **PAPER),

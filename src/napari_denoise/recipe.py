@@ -151,6 +151,8 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     if settings["neighbours"] and along:
         reach = {along[0]: min(settings["neighbours"], lengths[along[0]] - 1)}
         learned = [each | {"neighbours": reach} for each in learned]
+    if values.get("method") in ("bpfa", "ksvd"):
+        values = values | {"parameters": {"multiscale": False, **values.get("parameters", {})}}
     return values | {"format": FORMAT_VERSION, "settings": settings, "learned": learned}
 
 

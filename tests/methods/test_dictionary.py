@@ -9,6 +9,8 @@ from napari_denoise.methods.dictionary.bregman import Bregman, solve_image
 from napari_denoise.methods.dictionary.kernels import gibbs_codes, matching_pursuit
 from napari_denoise.methods.dictionary.ksvd import KSingularValues
 from napari_denoise.methods.dictionary.patches import PatchSpace
+from napari_denoise.methods.dictionary.scales import halved, halved_power
+from napari_denoise.noise.simulate import coloured_noise
 from napari_denoise.work import finish
 
 
@@ -137,3 +139,17 @@ def test_a_stack_shares_one_dictionary():
     result = nd.denoise([pair((40, 40))[0]] * 5, method, axes="TYX", progress=steps.append)
     assert sum(bool(step.losses) for step in steps) == 3
     np.testing.assert_allclose(result[0], result[4], atol=1e-3)
+
+
+def test_halved_noise_has_the_predicted_variance():
+    assert halved_power(np.ones((8, 8))) == pytest.approx(0.25)
+    power = np.exp(-np.add.outer(np.arange(8) / 2, np.arange(8) / 6))
+    noise = coloured_noise(np.random.default_rng(0), power, (4, 256, 256))
+    assert halved_power(power).mean() == pytest.approx(halved(noise).var(), rel=0.1)
+
+
+def test_the_second_scale_keeps_more_of_faint_wide_lines():
+    truth = np.tile(1.5 * np.exp(-0.5 * ((np.arange(127) % 20 - 10) / 2) ** 2), (97, 1))
+    methods = (nd.BPFA(training_patches=2000, atoms=36, multiscale=m) for m in (False, True))
+    one, two = (rms(nd.denoise(truth + white(truth.shape), m, sigma=1) - truth) for m in methods)
+    assert two < 0.9 * one

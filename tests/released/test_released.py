@@ -43,6 +43,12 @@ def test_a_recipe_opens_whole_and_runs_with_its_settings(name):
     assert recipe.noise[0].variances == tuple(stored["noise"][0]["variances"])
 
 
+def test_a_dictionary_recipe_keeps_its_one_scale():
+    stored = json.loads((FOLDER / "auto.json").read_text())
+    stored |= {"method": "ksvd", "parameters": {"atoms": 36}}
+    assert nd.Recipe.parse(json.dumps(stored)).denoiser == nd.KSVD(atoms=36, multiscale=False)
+
+
 def test_a_model_opens(tmp_path):
     header = json.loads((FOLDER / "model-header.json").read_text())
     zeros = {name: np.zeros(shape, "f4") for name, shape in header["shapes"].items()}

@@ -44,6 +44,10 @@ class DictionaryMethod(Denoiser):
     whiten: bool = Field(
         True, description="Allow for the colour that differencing gives noise. The paper doesn't."
     )
+    multiscale: bool = Field(
+        True,
+        description="Take coarse detail from a second dictionary, at half size. The paper doesn't.",
+    )
     show_atoms: bool = Field(True, description="Give the atoms as a mosaic, most used first.")
 
     @abstractmethod

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_denoise.contract import Kernel, slice_by_slice
+from napari_denoise.contract import ChannelSample, Kernel, slice_by_slice
 from napari_denoise.methods.dictionary import BPFA, DictionaryMethod
 from napari_denoise.methods.dictionary.bregman import DIRECTIONS, Bregman
 from napari_denoise.methods.dictionary.learner import Learner
 from napari_denoise.methods.dictionary.patches import SEED_PERIOD, PatchSpace
+from napari_denoise.methods.dictionary.scales import halved, halved_power, with_coarse
 from napari_denoise.methods.gaussian import Stabilised
 from napari_denoise.noise.model import NoiseModel
 from napari_denoise.noise.residual import restore_detail
@@ -35,15 +36,25 @@ def _least_noise_std(noise: NoiseModel) -> float:
 class ColourModel:
     """For each outer iteration, one dictionary for each direction."""
 
-    def __init__(self, method: DictionaryMethod, channel: Stabilised, colour: int) -> None:
-        self._method, self._sample = method, channel.sample
-        self._crops = pad_to(channel.crops[:, colour], method.patch + 1, mode="symmetric")
-        self._given_std = float(np.sqrt(channel.power[colour].mean()))
+    def __init__(
+        self, method: DictionaryMethod, sample: ChannelSample, crops: np.ndarray, power: np.ndarray
+    ) -> None:
+        self._method, self._sample = method, sample
+        self._crops = pad_to(crops, method.patch + 1, mode="symmetric")
+        self._given_std = float(np.sqrt(power.mean()))
         self.spaces = [
-            PatchSpace(method.patch, channel.power[colour], axis, method.whiten)
+            PatchSpace(method.patch, power, axis, method.whiten)
             for axis in DIRECTIONS[method.domain]
         ]
         self.stages: list[list[Learner]] = []
+        self._coarse = None
+        if method.multiscale:
+            # Gradients say little of low frequencies, which are all that is wanted here.
+            changes = {"domain": "image", "multiscale": False, "iterations": 1}
+            changes |= {"training_patches": method.training_patches // 4}
+            self._coarse = ColourModel(
+                method.model_copy(update=changes), sample, halved(crops), halved_power(power)
+            )
 
     @property
     def noise_std(self) -> float:
@@ -51,6 +62,8 @@ class ColourModel:
         return float(np.mean([learner.noise_std for learner in self.stages[0]]))
 
     def learn(self) -> Work[None]:
+        if self._coarse:
+            yield from map_steps(self._coarse.learn(), lambda step: Step(0))
         method, rng = self._method, np.random.default_rng(self._sample.seed)
         learners = [
             method.learner()(method, space.first_atoms(method.atoms), space.dimensions)
@@ -98,7 +111,11 @@ class ColourModel:
             if done:
                 yield Preview(fraction, image=solver.image[:, :height, :width])
             yield from hold_progress(self._advance(solver, learners), fraction)
-        return solver.image[:, :height, :width]
+        result = solver.image[:, :height, :width]
+        if self._coarse is None:
+            return result
+        coarse = yield from hold_progress(self._coarse.denoise(halved(planes)), 1)
+        return with_coarse(result, coarse)
 
     def mosaic(self) -> np.ndarray:
         """The first iteration's atoms, most used first, each direction's beside the other's."""
@@ -134,7 +151,10 @@ def _denoise(models: list[ColourModel], power: np.ndarray, tiles: np.ndarray) ->
 
 def fit_dictionaries(method: DictionaryMethod, channel: Stabilised) -> Work[Kernel]:
     """Learn each colour's dictionaries. The record and the figure are of the first colour's."""
-    models = [ColourModel(method, channel, colour) for colour in range(len(channel.power))]
+    models = [
+        ColourModel(method, channel.sample, channel.crops[:, colour], power)
+        for colour, power in enumerate(channel.power)
+    ]
     for done, model in enumerate(models):
         yield from subtask(model.learn(), done / len(models), (done + 1) / len(models))
     first = models[0]
@@ -149,7 +169,7 @@ def fit_dictionaries(method: DictionaryMethod, channel: Stabilised) -> Work[Kern
     kernel = Kernel(
         slice_by_slice(partial(_denoise, models, power)),
         margin=SEED_PERIOD,
-        alignment=SEED_PERIOD,
+        alignment=2 * SEED_PERIOD if method.multiscale else SEED_PERIOD,
         tile=640,
         batch_pixels=2**16,
         record=record | {"summary": summary + "."},
