@@ -70,7 +70,7 @@ class Run:
                 "The noise is under one count, so whole numbers leave the result grainy. "
                 "Write floats, to a TIFF, for a smooth one."
             )
-        lines = (*summaries, *dict.fromkeys(patterns), self.intermediates.note)
+        lines = dict.fromkeys([*summaries, *patterns, self.intermediates.note])
         return [line for line in lines if line]
 
 
