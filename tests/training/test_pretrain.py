@@ -83,4 +83,4 @@ def test_the_noise_estimate_learns_and_keeps_its_examples(data, monkeypatch):
 
     briefly = held_out_loss(1)
     monkeypatch.delattr(noise_estimate, "noise_examples")
-    assert held_out_loss(60) < 0.9 * briefly
+    assert held_out_loss(100) < 0.9 * briefly

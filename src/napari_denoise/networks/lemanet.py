@@ -30,7 +30,7 @@ class Residual(nn.Module):
         super().__init__()
         self.first = conv(channels, channels)
         self.second = conv(channels, channels)
-        # A random start adds noise, which training silences by killing the block's units for good.
+        # Each block starts as the identity, so that depth adds no noise.
         nn.init.zeros_(self.second.weight)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -9,6 +9,10 @@ from torch import Tensor, nn
 
 from napari_denoise.runtime.device import reduced_precision, training_format
 
+_NARROW = 32 * 3 * 3
+"""Kernels with more inputs than this take smaller steps, which change their output no more. With
+no normalisation, weights that wander further are silenced by their units' dying."""
+
 
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring every singular value near 1, by the Newton-Schulz steps of Muon (Jordan 2024)."""
@@ -81,7 +85,7 @@ class Trainer:
         return state["seconds"]
 
     def step(self, loss_of_network: Callable[[], Tensor], rate: float) -> float:
-        """One update, and the loss before it. `rate` is about the RMS change of each weight."""
+        """One update, and the loss before it. `rate` is about a narrow kernel's RMS change."""
         return self.update(loss_of_network, rate).item()
 
     def update(self, loss_of_network: Callable[[], Tensor], rate: float) -> Tensor:
@@ -93,6 +97,10 @@ class Trainer:
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self.steps_taken += 1
         self._adam.param_groups[0]["lr"] = rate
+        # A rare example overflows, and must cost one step rather than the whole run.
+        for weight in self._adam.param_groups[0]["params"]:
+            if weight.grad is not None:
+                weight.grad.nan_to_num_()
         self._adam.step()
         for shape in self._kernels:
             self._update_kernels(shape, rate)
@@ -103,10 +111,11 @@ class Trainer:
         """Kernels of one shape are orthogonalised as one batch."""
         groups, alike = shape[0], self._kernels[shape]
         gradients = torch.stack([w.grad.permute(0, 2, 3, 1) for w in alike if w.grad is not None])
+        gradients.nan_to_num_()
         mean = self._means.setdefault(shape, torch.zeros_like(gradients))
         directions = gradients.lerp(mean.lerp_(gradients, 1 - self.momentum), self.momentum)
         updates = orthogonalise(directions.reshape(len(alike) * groups, shape[1] // groups, -1))
-        updates *= rate * max(updates.shape[1:]) ** 0.5
+        updates *= rate * (max(updates.shape[1:]) * min(1, _NARROW / updates.shape[2])) ** 0.5
         decay = 1 - rate * self.weight_decay
         for weight, update in zip(alike, updates.reshape(gradients.shape), strict=True):
             weight.mul_(decay).sub_(update.permute(0, 3, 1, 2))

@@ -43,6 +43,14 @@ def resampled(clips: Tensor, shift: Tensor | float, zoom: Tensor | float = 1) ->
     return moved.reshape(clips.shape)
 
 
+def rotated(clips: Tensor, angle: Tensor, zoom: Tensor) -> Tensor:
+    """About the centre, and enlarged by `zoom`."""
+    at = torch.arange(clips.shape[-1], device=clips.device) - (clips.shape[-1] - 1) / 2
+    places = torch.complex(*torch.meshgrid(at, at, indexing="xy"))
+    shift = places * (torch.exp(1j * angle) - 1) / zoom
+    return resampled(clips, torch.stack([shift.real, shift.imag], 2), zoom)
+
+
 def moved(draws: Draws, clips: Tensor, times: Tensor) -> Tensor:
     """Under drift, jitter and a deformation that changes."""
     count, _, size, _ = clips.shape

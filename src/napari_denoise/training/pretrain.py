@@ -28,7 +28,7 @@ from napari_denoise.training.pretraining.tasks import TARGETS, TASKS, Examples
 
 REPORT_SECONDS = 30
 _ARCHITECTURES: dict[str, Callable[..., Network]] = {
-    "lemanet": partial(LEMANetModule, widths=(64, 128, 192), blocks=(2, 2, 1, 2, 2), gated=True),
+    "lemanet": partial(LEMANetModule, widths=(64, 128, 128), blocks=(3, 3, 2, 3, 3), gated=True),
     "compact": partial(LEMANetModule, **COMPACT),
     "fusion": FusionModule,
     "ffdnet": FFDNetModule,
@@ -57,8 +57,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--attention", choices=["local", "global", "none"])
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--patch", type=int, default=96)
-    parser.add_argument("--rate", type=float, default=4e-4)
-    parser.add_argument("--weight-decay", type=float, default=0.1)
+    parser.add_argument("--rate", type=float, default=2.5e-4)
+    parser.add_argument("--weight-decay", type=float, default=0.7)
     parser.add_argument("--scenes", type=int, default=1500, help="specimens to generate")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="auto")
@@ -110,7 +110,9 @@ def pretrain(options: argparse.Namespace) -> Iterator[tuple[int, float]]:
         Corpus, options.data, options.output.parent, scenes=options.scenes, device=device
     )
     held_out, corpus = draw(corpus_of(held_out=True), 1)[::3], corpus_of(held_out=False)
-    fast_loss = torch.compile(loss, dynamic=False) if options.compile else loss
+    fast_loss = loss
+    if options.compile:
+        fast_loss = torch.compile(loss, dynamic=False, mode="reduce-overhead")
     pooled = TARGETS * options.pool
     steps, reported = options.steps or float("inf"), seconds
     first_step = trainer.steps_taken

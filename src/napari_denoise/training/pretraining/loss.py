@@ -20,7 +20,7 @@ def log_error(result: Tensor, examples: Examples) -> Tensor:
     # The geometric mean is the ground's, so that bright objects don't hide the errors around them.
     error = (result - examples.target) * (clip_mean(variance.log()).exp() + 0.1 * variance).rsqrt()
     if examples.events is None:
-        return (clip_mean(error**2) + 0.05).log().mean()
+        return (clip_mean(error**2) + 0.03).log().mean()
     # Errors at events count a quarter as much as the bias there.
     squared = clip_mean((1 + examples.events / 4) * error**2) + 0.015
     first, second = blur(error).unflatten(0, (-1, 2)).unbind(1)

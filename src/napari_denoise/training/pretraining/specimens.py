@@ -35,7 +35,7 @@ def _sections(draws: Draws, corpus: Corpus, items: Tensor, planes: Planes, size:
     """Travel through a volume, or fade from one picture to another, along either axis."""
     count, is_volume = len(items), corpus.is_volume(items)
     slices = draws.log_uniform(count, 0.6, 5)
-    slices = draws.either(0.6, slices.round(), slices)
+    slices = draws.either(0.7, draws.either(0.6, slices.round(), slices), 1)
     creep = draws.either(0.4, draws.log_uniform(count, 0.004, 0.3), 0)
     is_z_stack = is_volume & draws.chance(count, 0.72)
     main = draws.either(
@@ -52,6 +52,12 @@ def _sections(draws: Draws, corpus: Corpus, items: Tensor, planes: Planes, size:
     return above.lerp(below, depth % 1)
 
 
+def _turned(draws: Draws, clips: Tensor, most_zoom: float) -> Tensor:
+    """Enlarged, and half of them rotated too."""
+    angle = draws.either(0.5, draws.uniform(len(clips), -0.8, 0.8), 0)
+    return motion.rotated(clips, angle, draws.log_uniform(len(clips), 1.02, most_zoom))
+
+
 def _layer(
     draws: Draws, corpus: Corpus, shares: Mapping[str, float], count: int, planes: Planes, size: int
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -61,9 +67,8 @@ def _layer(
         clips = _sections(draws, corpus, items, planes, size)
     else:
         clips = corpus.crops(draws, items, draws.uniform(count, 0, 1000).long(), size)
-    for rows, chosen in draws.some(count, 0.15):
-        zoomed = motion.resampled(clips[rows], 0, draws.log_uniform(chosen, 1.05, 2.5))
-        clips[rows] = zoomed.clamp(min=0)
+    for rows, _ in draws.some(count, 0.2):
+        clips[rows] = _turned(draws, clips[rows], 2.5).clamp(min=0)
     for rows, chosen in draws.some(count, 0.1):
         clips[rows] = gaussian_blur(clips[rows], draws.uniform(chosen, 0.4, 1.5))
     clips = clips - draws.uniform(count, 0, 1) * clips.amin((1, 2, 3), keepdim=True)
@@ -127,7 +132,7 @@ def specimens(
 
 
 def photographs(draws: Draws, corpus: Corpus, count: int, colours: int, size: int) -> Tensor:
-    """(count, colours, y, x) from 0 to 1, with soft areas and gratings, which the corpus lacks."""
+    """(count, colours, y, x) from 0 to 1, with soft areas and regular patterns, which are rare."""
     items = corpus.choose(draws, {"photo" if colours == 1 else "colour": 1}, count)
     order = torch.arange(colours, device=draws.device)[:, None, None]
     if colours == 3:
@@ -135,24 +140,46 @@ def photographs(draws: Draws, corpus: Corpus, count: int, colours: int, size: in
             0.8, order.expand(count, 3, 1, 1), draws.unit(count, 3, 1, 1).argsort(1)
         )
     photos = corpus.crops(draws, items, order, size)
-    for rows, chosen in draws.some(count, 0.2):
-        photos[rows] = motion.resampled(photos[rows], 0, draws.log_uniform(chosen, 1.05, 2))
+    for rows, _ in draws.some(count, 0.3):
+        photos[rows] = _turned(draws, photos[rows], 2)
+    for rows, chosen in draws.some(count, 0.4):
+        curved = photos[rows].clamp(0, 1) ** draws.log_uniform(chosen, 0.6, 1.6)
+        photos[rows] = curved.lerp(clip_mean(curved), draws.uniform(chosen, -0.3, 0.3))
+    for rows, _ in draws.some(count, 0.1):
+        photos[rows] = _behind_bars(draws, photos[rows])
     for rows, chosen in draws.some(count, 0.06):
         photos[rows] *= 1 + draws.uniform(chosen, 0.08, 0.5) * _gratings(draws, chosen, size)
     return draws.either(0.85, photos, 1 - photos).clamp(0, 1)
 
 
+def _waves(draws: Draws, bend: Tensor, period: Tensor, size: int) -> Tensor:
+    """Two sine waves at right angles, displaced by about `bend` pixels: (count, 2, y, x)."""
+    count, at = len(bend), torch.arange(size, device=draws.device)
+    angle = draws.either(0.7, draws.uniform(count, 0, torch.pi), draws.uniform(count, -0.1, 0.1))
+    angle = angle + torch.arange(2, device=draws.device)[:, None, None] * torch.pi / 2
+    bends = bend * draws.field(draws.uniform(count, 10, 30), 2, size)
+    along = at[:, None] * angle.sin() + at * angle.cos() + bends
+    return torch.sin(2 * torch.pi * (along / period + draws.unit(count, 2, 1, 1)))
+
+
 def _gratings(draws: Draws, count: int, size: int) -> Tensor:
     """Patches of bent stripes or lattice around zero, like sarcomeres, crystals or cloth."""
-    at = torch.arange(size, device=draws.device)
-    angle = (
-        draws.uniform(count, 0, torch.pi)
-        + torch.arange(2, device=draws.device)[:, None, None] * torch.pi / 2
-    )
-    bends = draws.log_uniform(count, 0.3, 6) * draws.field(draws.uniform(count, 10, 30), 2, size)
-    along = at[:, None] * angle.sin() + at * angle.cos() + bends
-    waves = torch.sin(2 * torch.pi * along / draws.log_uniform(count, 2.6, 14))
+    waves = _waves(draws, draws.log_uniform(count, 0.3, 6), draws.log_uniform(count, 2.6, 14), size)
     patches = draws.log_uniform(count, 1, 20) * (
         draws.field(draws.uniform(count, 15, 30), 1, size) + 0.4
     )
     return (waves[:, :1] + draws.chance(count, 0.3) * waves[:, 1:]) * patches.clamp(0, 1)
+
+
+def _behind_bars(draws: Draws, photos: Tensor) -> Tensor:
+    """Each is partly covered by long, sharp-edged strips of another, with less contrast."""
+    count, size = len(photos), photos.shape[-1]
+    period = draws.log_uniform(count, 7, 150) * (0.4 * draws.normal(count, 2, 1, 1)).exp()
+    waves = _waves(draws, draws.log_uniform(count, 0.01, 3), period, size)
+    threshold = 0.9 * draws.unit(count, 2, 1, 1)
+    pixels_inside = (waves - threshold) * period / (2 * torch.pi)
+    bars = torch.sigmoid(pixels_inside / draws.log_uniform(count, 0.15, 0.7))
+    covered = bars[:, :1].maximum(draws.chance(count, 0.5) * bars[:, 1:])
+    other = photos.roll(1, 0).mT
+    other = other.lerp(draws.uniform(count, 0, 1), draws.uniform(count, 0.3, 1))
+    return photos.lerp(other, covered)

@@ -11,7 +11,7 @@ from napari_denoise.networks.ffdnet import STRONGEST
 from napari_denoise.networks.filters import local_intensity
 from napari_denoise.networks.fusion import BESIDE, GROUPS, REACH
 from napari_denoise.synthetic import camera, corruption
-from napari_denoise.synthetic.draws import Draws, clip_mean
+from napari_denoise.synthetic.draws import Draws, clip_mean, gaussian_blur
 from napari_denoise.training.pretraining import hints
 from napari_denoise.training.pretraining.corpus import Corpus
 from napari_denoise.training.pretraining.specimens import Planes, photographs, specimens
@@ -169,6 +169,18 @@ def colour(draws: Draws, corpus: Corpus, count: int, size: int) -> Examples:
     return Examples((noisy, std, told), target, grey.variance.reshape(noisy.shape))
 
 
+def _with_steep_edges(draws: Draws, examples: Examples) -> Examples:
+    """Some get edges far above their noise, as between air, tissue and bone in CT."""
+    (noisy, std, _), target, size = examples.inputs, examples.target, examples.target.shape[-1]
+    for rows, count in draws.some(len(noisy), 0.05):
+        field = draws.field(draws.log_uniform(count, 6, 30), 1, size) + draws.uniform(count, -1, 1)
+        edge = gaussian_blur((field > 0).float(), draws.log_uniform(count, 0.1, 1.2))
+        edge = edge * clip_mean(std[rows].log()).exp() * draws.log_uniform(count, 15, 200)
+        noisy[rows] += edge
+        target[rows] += edge
+    return examples
+
+
 def _planes(known: float) -> Task:
     """Single planes, that share of them with white noise of a known level."""
 
@@ -187,7 +199,7 @@ def _planes(known: float) -> Task:
         elif total > told:
             noisy, target, _ = exposures(draws, corpus, total - told, one_plane(draws), size)
             parts.append(_blind(draws, noisy, target, slice(None)))
-        return _joined(parts)
+        return _with_steep_edges(draws, _joined(parts))
 
     return task
 
