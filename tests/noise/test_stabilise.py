@@ -4,7 +4,7 @@ from images import poisson
 
 import napari_denoise as nd
 from napari_denoise.noise.simulate import coloured_noise
-from napari_denoise.noise.stabilise import Stabiliser
+from napari_denoise.noise.stabilise import Stabiliser, _Lookup
 
 
 def test_photon_noise_gets_the_anscombe_transform():
@@ -27,3 +27,13 @@ def test_simulated_noise_has_the_spectrum_asked_for():
     assert noise.std() == pytest.approx(2, rel=0.03)
     assert np.mean(noise[1:] * noise[:-1]) == pytest.approx(0, abs=0.1)
     assert np.mean(noise[:, 1:] * noise[:, :-1]) / 4 == pytest.approx(np.exp(-0.39), abs=0.05)
+
+
+def test_the_lookup_agrees_with_plain_interpolation():
+    given = 7 + np.sinh(np.linspace(-12, 15, 200))
+    wanted = np.arcsinh(given - 7)
+    values = 7 + np.sinh(np.random.default_rng(0).uniform(-20, 20, 5000))
+    values[0] = 7
+    found = _Lookup(given, wanted, 7)(values)
+    np.testing.assert_allclose(found, np.interp(values, given, wanted), atol=5e-3)
+    assert np.median(np.abs(found - np.interp(values, given, wanted))) < 1e-6

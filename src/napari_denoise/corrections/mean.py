@@ -1,5 +1,7 @@
 """Keeping intensities measurable."""
 
+from itertools import product
+
 import numpy as np
 
 from napari_denoise.contract import Apply, Block
@@ -25,19 +27,20 @@ def keep_mean(apply: Apply, block: Block, noise: tuple[NoiseModel, ...]) -> Work
 
     def restore(result: np.ndarray) -> np.ndarray:
         noisy, restored = block.planes[block.wanted], np.empty(result.shape, np.float32)
-        for index in np.ndindex(result.shape[:3]):
-            plane, model = result[index], noise[index[2]]
-            removed = noisy[index] - plane
+        for batch, (colour, model) in product(Block(result).batches(), enumerate(noise)):
+            index = (*batch, colour)
+            planes = result[index]
+            removed = noisy[index] - planes
             if model.gain <= 0 and block.excluded is None:
-                np.add(plane, coarse_blur(removed), out=restored[index])
+                np.add(planes, coarse_blur(removed), out=restored[index])
                 continue
-            shares = _shares(plane, model)
+            shares = _shares(planes, model)
             if block.excluded is not None:
                 removed[block.excluded[index]] = shares[block.excluded[index]] = 0
             # Dividing before the blur keeps the sum exactly.
             nearby = np.maximum(blur_cells(cell_means(shares)), 1e-20)
-            shares *= cells_to_pixels(blur_cells(cell_means(removed) / nearby), plane.shape)
-            np.add(plane, shares, out=restored[index])
+            shares *= cells_to_pixels(blur_cells(cell_means(removed) / nearby), planes.shape)
+            np.add(planes, shares, out=restored[index])
         return restored
 
     return map_images(apply(block), restore)

@@ -4,6 +4,8 @@ No neighbour can tell such a pixel's value better than it does itself, and a met
 errors there would swamp the dark ground around it.
 """
 
+from itertools import product
+
 import numpy as np
 
 from napari_denoise.contract import Apply, Block
@@ -15,21 +17,20 @@ _STEEPEST = 100
 """A step from one pixel to the next, in standard deviations of the darker one's noise."""
 
 
-def find_steep(plane: np.ndarray, noise: NoiseModel) -> np.ndarray | None:
-    """A mask of those pixels, if there are any."""
-    lowest, highest = np.fmin.reduce(plane, None), np.fmax.reduce(plane, None)
+def find_steep(planes: np.ndarray, noise: NoiseModel) -> np.ndarray | None:
+    """A mask of those pixels in (planes, y, x), if there are any."""
+    lowest, highest = np.fmin.reduce(planes, None), np.fmax.reduce(planes, None)
     least = _STEEPEST * min(noise.variances) ** 0.5
     if not highest - lowest > least:
         return None
-    steep, flat = np.zeros(plane.size, bool), plane.ravel()
-    for stride in (1, plane.shape[1]):
+    steep, flat, (_, rows, columns) = np.zeros(planes.size, bool), planes.ravel(), planes.shape
+    for stride, length in ((1, columns), (columns, rows)):
         first = np.flatnonzero(np.abs(flat[stride:] - flat[:-stride]) > least)
-        if stride == 1:
-            first = first[(first + 1) % plane.shape[1] > 0]
+        first = first[(first // stride + 1) % length > 0]
         one, other = flat[first], flat[first + stride]
         is_steep = np.abs(one - other) > _STEEPEST * noise.std(np.minimum(one, other))
         steep[np.where(one > other, first, first + stride)[is_steep]] = True
-    return steep.reshape(plane.shape) if steep.any() else None
+    return steep.reshape(planes.shape) if steep.any() else None
 
 
 def hide_steep_pixels(
@@ -37,8 +38,9 @@ def hide_steep_pixels(
 ) -> Work[np.ndarray]:
     """Mark them as missing for the stages within, and put them back afterwards."""
     hidden, given = None, block.planes
-    for index in np.ndindex(block.planes.shape[:3]):
-        steep = find_steep(block.planes[index], noise[index[2]])
+    for batch, (colour, model) in product(block.batches(), enumerate(noise)):
+        index = (*batch, colour)
+        steep = find_steep(block.planes[index], model)
         if steep is not None:
             if hidden is None:
                 hidden, given = np.zeros(block.planes.shape, bool), given[block.wanted].copy()

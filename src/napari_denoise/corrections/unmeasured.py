@@ -107,23 +107,33 @@ class Unmeasured:
 
     def mark(self, marked: np.ndarray, planes: np.ndarray, position: Position) -> None:
         """Put NaN in `marked` wherever a block's `planes`, of the same shape, are unmeasured."""
-        declared = self.declared(planes, position)
-        for index in np.ndindex(planes.shape[:-2]):
-            found = self.in_plane(planes[index])
-            if declared is not None:
-                found = found | declared[index]
-            if found is not False:
-                np.copyto(marked[index], np.nan, where=found)
+        if (declared := self.declared(planes, position)) is not None:
+            np.copyto(marked, np.nan, where=declared)
+        # One look at all the planes clears most of them, which small ones need for speed.
+        lowest, highest = (
+            each.reduce(planes, (-2, -1)).astype(float) for each in (np.fmin, np.fmax)
+        )
+        is_suspect = (lowest == highest) | (lowest < self.limits[0]) | (highest > self.limits[1])
+        starts, is_run = _runs(planes)
+        is_suspect |= (is_run & ~np.isin(starts, self.ordinary)).any(-1) | bool(self.fills)
+        for index in map(tuple, np.argwhere(is_suspect)):
+            np.copyto(marked[index], np.nan, where=self.in_plane(planes[index]))
+
+
+def _runs(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pieces of a few lines and all edges of (..., y, x): their first values, and which are even."""
+    pieces = [
+        lines[..., : lines.shape[-1] // _RUN * _RUN].reshape(*planes.shape[:-2], -1, _RUN)
+        for lines in (planes[..., ::_RUN, :], planes[..., -1, :], planes[..., 0], planes[..., -1])
+    ]
+    first, *others = np.moveaxis(np.concatenate(pieces, -2), -1, 0)
+    return first, np.all([first == other for other in others], 0)
 
 
 def _common_values(plane: np.ndarray) -> list[float]:
-    """The values that may fill areas, from a few of the plane's lines and all its edges."""
-    starts = []
-    for lines in (plane[::_RUN], plane[-1:], plane[:, 0][None], plane[:, -1][None]):
-        runs = lines[:, : lines.shape[1] // _RUN * _RUN].reshape(-1, _RUN)
-        runs = runs[(runs[:, 0] == runs[:, -1]) & (runs[:, 1] == runs[:, -2])]
-        starts.append(runs[(runs == runs[:, :1]).all(1), 0])
-    found = np.concatenate(starts)
+    """The values that may fill areas."""
+    starts, is_run = _runs(plane)
+    found = starts[is_run]
     if not found.size:
         return []
     values, counts = np.unique(found, return_counts=True)

@@ -134,10 +134,9 @@ class ChannelNoise:
 
 
 def _without_steep(crops: np.ndarray, noise: Sequence[NoiseModel]) -> np.ndarray:
-    for crop in crops:
-        for plane, model in zip(crop, noise, strict=True):
-            if max(model.variances) and (steep := find_steep(plane, model)) is not None:
-                plane[steep] = np.nan
+    for planes, model in zip(crops.swapaxes(0, 1), noise, strict=True):
+        if max(model.variances) and (steep := find_steep(planes, model)) is not None:
+            planes[steep] = np.nan
     return crops
 
 

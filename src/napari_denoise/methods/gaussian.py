@@ -44,12 +44,14 @@ class Stabilised:
     def _each_plane(
         self, transform: Callable[[Stabiliser, np.ndarray], np.ndarray], images: np.ndarray
     ) -> np.ndarray:
+        batches = [images[span] for _, span in Block(images[None]).batches()]
         tasks = [
-            partial(transform, stabiliser, plane)
-            for image in images
-            for stabiliser, plane in zip(self._stabilisers, image, strict=True)
+            partial(transform, stabiliser, planes[:, colour])
+            for colour, stabiliser in enumerate(self._stabilisers)
+            for planes in batches
         ]
-        return np.reshape(map_in_parallel(tasks), images.shape)
+        by_colour = np.concatenate(map_in_parallel(tasks)).reshape(-1, *images[:, 0].shape)
+        return by_colour.swapaxes(0, 1)
 
     def forward(self, noisy: np.ndarray) -> np.ndarray:
         return _mix(_OPPONENT, self._each_plane(Stabiliser.forward, noisy))
