@@ -121,7 +121,7 @@ class Unmeasured:
 
 
 def _runs(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pieces of a few lines and all edges of (..., y, x): their first values, and which are even."""
+    """Pieces of some lines and the edges of (..., y, x): their first values, and which are flat."""
     pieces = [
         lines[..., : lines.shape[-1] // _RUN * _RUN].reshape(*planes.shape[:-2], -1, _RUN)
         for lines in (planes[..., ::_RUN, :], planes[..., -1, :], planes[..., 0], planes[..., -1])
