@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from napari_denoise.contract import ChannelSample, Denoiser, Kernel, slice_by_slice
-from napari_denoise.methods.gaussian import equivalent_white_std, signal_range
+from napari_denoise.methods.gaussian import signal_range
 from napari_denoise.methods.neighbours import with_neighbours
+from napari_denoise.noise.model import equivalent_white_std
 from napari_denoise.weights import SHIPPED
 from napari_denoise.work import Work, completed
 

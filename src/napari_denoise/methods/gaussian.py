@@ -17,11 +17,6 @@ from napari_denoise.work import Work, completed, map_images
 _OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype("f4")
 
 
-def equivalent_white_std(power: np.ndarray) -> np.ndarray:
-    """The level of white noise that matches this noise where it competes with the signal."""
-    return np.sqrt(power[..., :3, :3].mean((-2, -1)))
-
-
 def signal_range(crops: np.ndarray) -> tuple[float, float]:
     """The darkest and brightest the crops would be without noise, roughly."""
     from scipy import ndimage

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from napari_denoise.contract import Kernel, slice_by_slice
-from napari_denoise.methods.gaussian import Stabilised, equivalent_white_std
+from napari_denoise.methods.gaussian import Stabilised
+from napari_denoise.noise.model import equivalent_white_std
 from napari_denoise.runtime.threads import in_parallel
 from napari_denoise.work import Work
 

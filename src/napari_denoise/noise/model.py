@@ -23,6 +23,11 @@ NonNegative = Annotated[float, Field(ge=0)]
 Factors = Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1)]
 
 
+def equivalent_white_std(power: np.ndarray) -> np.ndarray:
+    """The level of white noise that matches this noise where it competes with the signal."""
+    return np.sqrt(power[..., :3, :3].mean((-2, -1)))
+
+
 def knot_weights(pixels: np.ndarray, length: int, knots: int) -> np.ndarray:
     """(pixels, knots), for knots spread evenly from the first pixel of an axis to its last."""
     return interpolation_matrix(pixels * (knots - 1) / max(length - 1, 1), knots)
@@ -258,8 +263,10 @@ class NoiseModel(BaseModel):
     @property
     def is_plain(self) -> bool:
         """Of one level, with no stripes, and as white as a textured image lets noise appear."""
-        scatter, coarse = np.log(np.maximum(self.power, 1e-12)).std(), self.power[:3, :3].mean()
-        is_white = scatter < _NEARLY_WHITE and coarse < _COARSE_EXCESS
+        scatter = np.log(np.maximum(self.power, 1e-12)).std()
+        is_white = (
+            scatter < _NEARLY_WHITE and equivalent_white_std(self.power) ** 2 < _COARSE_EXCESS
+        )
         return bool(self.is_uniform and is_white and not (self.row_std or self.column_std))
 
     @property

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from napari_denoise.methods.dip import DIP, SNAPSHOTS
-from napari_denoise.methods.gaussian import Stabilised, equivalent_white_std
+from napari_denoise.methods.gaussian import Stabilised
 from napari_denoise.networks.image_prior import ImageFit, fit_until_worse, is_too_late
+from napari_denoise.noise.model import equivalent_white_std
 from napari_denoise.noise.residual import estimated_squared_error, restore_detail
 from napari_denoise.noise.simulate import coloured_noise
 from napari_denoise.runtime.device import fit_on

@@ -43,7 +43,7 @@ def correlation(noise: Tensor, std: Tensor) -> Tensor:
 
 
 def equivalent_white_std(unit_noise: Tensor) -> Tensor:
-    """As `methods.gaussian.equivalent_white_std`, measured on the noise itself."""
+    """As `noise.model.equivalent_white_std`, measured on the noise itself."""
     blocks = unit_noise.unfold(2, BLOCK, BLOCK).unfold(3, BLOCK, BLOCK).flatten(1, 3)
     lowest = torch.from_numpy(DCT[:3]).to(blocks)
     return clip_mean((lowest @ blocks @ lowest.T) ** 2).sqrt()
