@@ -55,6 +55,8 @@ class ChannelSample:
     read_shown
         If the result is watched, this reads (1, colours, y, x) of the plane on screen. A long fit
         can yield its estimate of that as a `Preview`.
+    details
+        Whether the kernel's intermediate images will be kept. Its result must not depend on this.
     """
 
     crops: np.ndarray
@@ -68,6 +70,7 @@ class ChannelSample:
     sequences: tuple[SequenceAxis, ...] = ()
     read_runs: Callable[[int, int], Iterator[np.ndarray]] = lambda axis, length: iter(())
     read_shown: Callable[[], np.ndarray] | None = None
+    details: bool = False
 
     def amplified(self, factor: float) -> Self:
         """The sample, as if its noise were that many times as strong."""

@@ -134,8 +134,9 @@ def run(
     with serial_blas():
         estimate = partial(estimate_channels, source, settings.given_noise)
         channels = yield from cache.get("noise", source, settings.given_noise, estimate)
-        fit = partial(_fit, source, request, channels, sink.live, first, stop)
-        plan = yield from subtask(cache.get("fit", source, request, fit), 0, fitting_share)
+        fit = partial(_fit, source, request, channels, sink.live, first, stop, details)
+        fitting = cache.get("fit", source, (request, details), fit)
+        plan = yield from subtask(fitting, 0, fitting_share)
 
         if settings.remove_stripes:
             yield from hold_progress(_fit_stripes(source, channels, plan, sink), fitting_share)
@@ -169,6 +170,7 @@ def _fit(
     live: np.ndarray | None,
     first: tuple[int, ...],
     stop: Stop,
+    details: bool,
 ) -> Work[Plan]:
     """Fit the method to each channel that has noise, and wrap it in the corrections."""
     settings, kernels = request.settings, {}
@@ -184,7 +186,7 @@ def _fit(
                 step = replace(step, image=image * each.scale + each.offset)
             return show(live, shown, step)
 
-        work = map_steps(request.method.fit(sample), watch)
+        work = map_steps(request.method.fit(replace(sample, details=details)), watch)
         kernel = yield from subtask(work, done / len(noisy), (done + 1) / len(noisy))
         kernels[each.channel] = each.corrections.around(
             kernel,

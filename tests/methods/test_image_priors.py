@@ -74,6 +74,19 @@ def test_idip_is_the_mean_of_half_its_samples_and_gives_its_priors():
     np.testing.assert_allclose(series["external prior"][0], nd.denoise(noisy, "wavelet"), atol=1e-3)
 
 
+def test_the_result_is_the_same_whether_or_not_samples_are_kept():
+    noisy, method = pair((48, 48))[0], nd.IDIP(iterations=1, samples=4)
+    kept = nd.denoise(noisy, method, details=True).image
+    np.testing.assert_array_equal(nd.denoise(noisy, method), kept)
+
+
+def test_adapting_to_counts_of_photons_does_no_harm():
+    truth = 1 + 6 * cells((64, 64))
+    noisy = np.random.default_rng(0).poisson(truth)
+    brief, long = (nd.IDIP(iterations=steps, samples=2) for steps in (1, 100))
+    assert rms(nd.denoise(noisy, long) - truth) < 1.05 * rms(nd.denoise(noisy, brief) - truth)
+
+
 def test_unet_fusion_reaches_the_mean_of_the_samples():
     method = nd.IDIP(start="random", iterations=30, fusion="unet")
     result = nd.denoise(pair((64, 64))[0], method, details=True)

@@ -5,10 +5,13 @@ from images import cells, pair, rms, spots, white
 from scipy import ndimage
 
 import napari_denoise as nd
+from napari_denoise.engine.stack import Stack
+from napari_denoise.networks.self_supervision import self_supervised
 from napari_denoise.training.finetuning import validation
-from napari_denoise.training.finetuning.crops import is_still
+from napari_denoise.training.finetuning.crops import gather_crops, is_still
 from napari_denoise.training.finetuning.examples import stack_example
 from napari_denoise.training.finetuning.validation import Score
+from napari_denoise.work import finish
 
 STILL = np.broadcast_to(60 + 60 * cells((96, 96)), (16, 96, 96))
 
@@ -33,7 +36,7 @@ def test_pairs_teach_a_new_noise_whatever_their_exposure(tmp_path):
 def test_harmful_training_is_thrown_away(tmp_path, monkeypatch):
     from napari_denoise.training.finetuning import finetune
 
-    monkeypatch.setitem(finetune._RATE, "self-supervised", 0.05)
+    monkeypatch.setattr(finetune, "_RATE", 0.05)
     noisy, _ = pair((192, 192))
     model = nd.train(noisy, steps=10)
     assert not model.improved
@@ -97,6 +100,10 @@ def blinks():
     return ndimage.gaussian_filter(400.0 * (white(STILL.shape, 3) > 3), (0, 1.3, 1.3))
 
 
+def coarse():
+    return 30 * ndimage.gaussian_filter(white(STILL.shape), (0, 0.7, 0.7))
+
+
 def drifting():
     return np.array([np.roll(STILL[0], step, 1) for step in range(16)])
 
@@ -104,10 +111,10 @@ def drifting():
 @pytest.mark.parametrize(
     ("noisy", "cause"),
     [
-        (drifting() + 10 * white(STILL.shape), "specimen changes"),
+        (drifting() + coarse(), "specimen changes"),
         (STILL + 10 * white(STILL.shape) + 7 * white((96, 96), 2), "of their noise"),
-        (STILL + 10 * white(STILL.shape) + blinks(), "spots light up"),
-        (STILL[:4] + 10 * white((4, 96, 96)), "fewer than 6 planes"),
+        (STILL + echo(0) + 2 * blinks(), "spots light up"),
+        ((STILL + coarse())[:4], "fewer than 6 planes"),
     ],
 )
 def test_planes_that_are_no_targets_leave_the_default(noisy, cause, tmp_path):
@@ -118,6 +125,42 @@ def test_planes_that_are_no_targets_leave_the_default(noisy, cause, tmp_path):
     np.testing.assert_array_equal(
         nd.denoise(noisy, method, axes="TYX"), nd.denoise(noisy, axes="TYX")
     )
+
+
+def exposed(truth, photons):
+    return np.random.default_rng(0).poisson(truth) if photons else truth + 4 * white(truth.shape)
+
+
+@pytest.mark.parametrize("photons", [False, True])
+def test_a_changing_stack_with_white_noise_is_its_own_target(photons):
+    model = nd.train(exposed(drifting()[:8] / 6, photons), axes="TYX", steps=2)
+    assert (model.notes["mode"], model.notes["steps"]) == ("self-supervised", 2)
+    assert type(model.network).__name__ == "FusionModule"
+
+
+@pytest.mark.parametrize("photons", [False, True])
+def test_a_noisy_target_is_unbiased_and_its_noise_is_not_in_the_input(photons):
+    truth = np.full((4, 1, 128, 128), 16, np.float32)
+    noisy = exposed(truth, photons).astype(np.float32)
+    noise = nd.NoiseModel.photon(1) if photons else nd.NoiseModel.gaussian(4)
+    tensors = self_supervised(np.random.default_rng(1), noisy, truth, (noise,))
+    weights, target, given = (each.numpy() for each in tensors[:3])
+    assert weights.mean() == pytest.approx(1, abs=0.03)
+    assert np.mean(weights * target) / weights.mean() == pytest.approx(16, abs=0.1)
+    assert np.mean(weights * (target - 16) * (given - 16)) == pytest.approx(0, abs=0.5)
+    assert np.mean(weights * (given - 16) ** 2) == pytest.approx(17, rel=0.12)
+
+
+def test_hidden_pixels_measure_the_true_difference_between_two_methods():
+    truth = drifting()[:8] / 6
+    noisy = exposed(truth, photons=True)
+    crops = [
+        finish(crop.with_pilot()) for crop in finish(gather_crops([Stack(noisy)], None, "cpu"))
+    ]
+    scores = [finish(validation.score(method, crops)) for method in (None, nd.TV())]
+    errors = [rms(nd.denoise(noisy, method) - truth) ** 2 for method in ("auto", "tv")]
+    true_gain = (errors[1] - errors[0]) / truth.mean()
+    assert scores[0].gain_over(scores[1]) == pytest.approx(true_gain, rel=0.25)
 
 
 def test_a_changing_stack_trains_against_clean_planes_from_folders(tmp_path):
@@ -134,14 +177,13 @@ def test_a_changing_stack_trains_against_clean_planes_from_folders(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"errors": 0.999 + white((1, 50))}, "no clear gain"),
+        ({"errors": 0.999 + white((50,))}, "no clear gain"),
         ({"allowance": 0.6}, "no clear gain"),
         ({"kept": 0.7}, "brief events"),
-        ({"hidden_error": 1.1}, "hidden pixels"),
     ],
 )
 def test_a_lower_error_alone_is_not_enough(change, cause):
-    default = Score(np.ones((1, 50)), allowance=0, kept=0.9, hidden_error=1, preview=None)
+    default = Score(np.ones(50), allowance=0, kept=0.9, preview=None)
     better = default._replace(errors=default.errors / 2)
     assert better.objection(default) is None
     assert cause in better._replace(**change).objection(default)

@@ -32,9 +32,16 @@ def learning_rate(peak: float, step: int, steps: float) -> float:
     return peak * min((step + 1) / min(50, 1 + steps / 10), 1, (steps - step) / (0.6 * steps))
 
 
-def relative_error(result: Tensor, std: Tensor, target: Tensor) -> Tensor:
-    """Each patch's squared error, in units of its noise variance."""
-    return (result - target).square().mean((1, 2, 3)) / std.square().mean((1, 2, 3))
+def weighted_error(
+    network: Callable[..., Tensor], weights: Tensor, target: Tensor, *inputs: Tensor
+) -> Tensor:
+    """The mean squared error in units of each patch's noise variance, less that of doing nothing.
+
+    That takes most of noisy targets' own variance out of a plotted curve.
+    """
+    noisy, variance = inputs[0], inputs[1].square().mean((1, 2, 3), keepdim=True)
+    gained = (network(*inputs) - target).square() - (noisy - target).square()
+    return (weights * gained / variance).mean()
 
 
 @torch.no_grad()

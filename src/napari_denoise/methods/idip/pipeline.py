@@ -12,6 +12,7 @@ from napari_denoise.methods.idip.fusion import fuse_with_unet
 from napari_denoise.methods.idip.mixer import Mixer
 from napari_denoise.methods.idip.pretrained import PretrainedStart
 from napari_denoise.methods.idip.random_start import RandomStart
+from napari_denoise.methods.idip.resampling import Resampler
 from napari_denoise.runtime.device import choose_device, fit_on
 from napari_denoise.work import Series, Work, hold_progress, subtask
 
@@ -36,6 +37,7 @@ def fit(method: IDIP, sample: ChannelSample) -> Work[Kernel]:
         return results
 
     start: PretrainedStart | RandomStart
+    resampler = None
     if method.start == "pretrained":
         mixed = mixer(*(yield from priors(sample.crops)))
 
@@ -49,6 +51,8 @@ def fit(method: IDIP, sample: ChannelSample) -> Work[Kernel]:
             return fresh
 
         start = yield from fit_on(sample.device, adapted, is_tile=False)
+        if sample.details:
+            resampler = Resampler(start.channel, method.kept_samples)
     else:
         start = RandomStart(method, sample)
 
@@ -56,7 +60,7 @@ def fit(method: IDIP, sample: ChannelSample) -> Work[Kernel]:
         internal, external = yield from priors(tiles)
         share = 1 if method.fusion == "mean" else 0.6
         samples = yield from subtask(start.samples(tiles, mixer(internal, external)), 0, share)
-        series = {SAMPLES: samples}
+        series = {SAMPLES: samples + (yield from resampler(tiles)) if resampler else samples}
         if method.extras:
             series |= {INTERNAL: internal[None], EXTERNAL: external[None]}
         yield Series(share, images=series)

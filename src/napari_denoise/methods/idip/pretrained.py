@@ -10,18 +10,19 @@ from torch import Tensor, nn
 
 from napari_denoise.contract import ChannelSample
 from napari_denoise.methods.idip import IDIP, PATCH
-from napari_denoise.methods.idip.resampling import Resampler
 from napari_denoise.methods.lemanet import shipped_weights, suits_bfloat16
 from napari_denoise.networks.inference import Runner, load, network_inputs, orient
 from napari_denoise.networks.lemanet import LEMANetModule
-from napari_denoise.networks.recorruption import recorrupted
-from napari_denoise.networks.trainer import Trainer, learning_rate, relative_error
+from napari_denoise.networks.self_supervision import self_supervised
+from napari_denoise.networks.trainer import Trainer, learning_rate, weighted_error
 from napari_denoise.noise.simulate import noise_like
 from napari_denoise.padding import pad_to
 from napari_denoise.work import Preview, Step, Work, hold_progress
 
 _PREVIEW_EVERY = 30
 _RATE = 8e-5
+_AMPLE_PIXELS = 256**2
+"""On fewer, the rate falls in proportion, or the network would learn their noise by heart."""
 _DIRECT_SHARE = 0.35
 """Of a sample, taken straight from its target: this brings in what the network cannot learn."""
 
@@ -47,7 +48,7 @@ class PretrainedStart:
     """The samples share all of LEMANet but its last layer, and so are fitted as one batch."""
 
     def __init__(self, method: IDIP, channel: ChannelSample) -> None:
-        self._method, self._channel = method, channel
+        self._method, self.channel = method, channel
         self._count, self._iterations = method.kept_samples, method.steps
         path = shipped_weights(len(channel.noise), large=True)
         shipped, digest = load(path, LEMANetModule)
@@ -58,7 +59,6 @@ class PretrainedStart:
         # noise. The shipped network does not, so there it is changed little.
         correlation = max(max(model.correlation) for model in channel.noise)
         self._trust = 1 / (1 + (correlation / 0.15) ** 4)
-        self._resampler = Resampler(channel, self._count)
         self.record = {"weights_sha256": digest}
         self.batch_pixels = self._runner.batch_pixels
 
@@ -76,32 +76,30 @@ class PretrainedStart:
 
     def samples(self, noisy: np.ndarray, mixed: np.ndarray) -> Work[np.ndarray]:
         outputs = yield from self._outputs(noisy)
-        outputs += self._trust * _DIRECT_SHARE * (mixed - outputs)
-        return outputs + (yield from self._resampler(noisy))
+        return outputs + self._trust * _DIRECT_SHARE * (mixed - outputs)
 
     def _batch(
         self, rng: np.random.Generator, noisy: np.ndarray, mixed: np.ndarray
     ) -> list[Tensor]:
-        """For each sample, its target with new noise, and two recorruptions of the noisy image.
+        """For each sample, its target with new noise, and two examples from the noisy image.
 
         A network that is given the image cannot be fitted to it directly, as it would copy it.
         """
-        noise = self._channel.noise
-        patches: list[np.ndarray] = []
-        for sample in [*range(self._count)] * 2:
+        noise = self.channel.noise
+
+        def patch(sample: int) -> np.ndarray:
             crop = rng.integers(len(noisy))
             top, left = (rng.integers(side - PATCH + 1) for side in noisy.shape[2:])
-            source = noisy if len(patches) >= self._count else mixed[sample]
-            patches.append(
-                _flipped(source[crop, :, top : top + PATCH, left : left + PATCH], sample)
-            )
-        clean, given = np.split(np.array(patches), 2)
-        tensors = [
-            *network_inputs(clean + noise_like(rng, noise, clean), noise),
-            torch.from_numpy(clean),
-        ]
+            index = np.s_[crop, :, top : top + PATCH, left : left + PATCH]
+            return _flipped(np.array([noisy[index], mixed[sample][index]]), sample)
+
+        clean = np.array([patch(sample)[1] for sample in range(self._count)])
+        target = torch.from_numpy(clean)
+        inputs = network_inputs(clean + noise_like(rng, noise, clean), noise)
+        tensors = [torch.ones_like(target), target, *inputs]
         if self._method.targets == "noisy+mixed":
-            pairs = zip(tensors, recorrupted(rng, given, noise), strict=True)
+            given, pilot = np.stack([patch(sample) for sample in range(self._count)], 1)
+            pairs = zip(tensors, self_supervised(rng, given, pilot, noise), strict=True)
             tensors = [
                 torch.cat([a[:, None], b.unflatten(0, (-1, 2))], 1).flatten(0, 1) for a, b in pairs
             ]
@@ -109,25 +107,19 @@ class PretrainedStart:
 
     def adapt(self, mixed: np.ndarray) -> Work[None]:
         """Fit to the crops and their `mixed` targets, with previews if it is watched."""
-        channel, network = self._channel, self._runner.network
+        channel, network = self.channel, self._runner.network
         if min(channel.crops.shape[2:]) < PATCH // 2:
             return  # too little to learn from
         noisy, mixed = (pad_to(images, PATCH) for images in (channel.crops, mixed))
         rng, trainer = np.random.default_rng(channel.seed), Trainer(network, momentum=0.9)
-
-        def loss(inputs: Tensor, std: Tensor, correlation: Tensor, target: Tensor) -> Tensor:
-            result = network(inputs, std, correlation)
-            # Less the error of doing nothing, which takes the targets' own noise out of the curve.
-            return (
-                relative_error(result, std, target) - relative_error(inputs, std, target)
-            ).mean()
-
+        peak = self._trust * _RATE * min(1, channel.crops[:, 0].size / _AMPLE_PIXELS)
         shown = channel.read_shown() if channel.read_shown else None
         for done in range(1, self._iterations + 1):
             if channel.stop.is_set():
                 break
-            rate = learning_rate(self._trust * _RATE, done - 1, self._iterations)
-            value = trainer.step(partial(loss, *self._batch(rng, noisy, mixed)), rate)
+            rate = learning_rate(peak, done - 1, self._iterations)
+            batch = self._batch(rng, noisy, mixed)
+            value = trainer.step(partial(weighted_error, network, *batch), rate)
             fraction, losses = done / self._iterations, {"loss": value}
             if shown is not None and done % _PREVIEW_EVERY == 1:
                 outputs = yield from hold_progress(self._outputs(shown), fraction)

@@ -18,8 +18,9 @@ from napari_denoise.work import Work, hold_progress
 
 _PROBE = 0.3
 """Of the noise's std: small, so that the network need not be told of it."""
-_DRAWS, _POOLING = 12, 1.1
-"""The variance comes from at least so many draws, and is blurred by so many pixels."""
+_DRAWS = 20
+_NEAR, _AROUND = 0.7, 3
+"""In pixels: the draws' std is blurred by each, as errors lie on structures and beside them."""
 
 
 class Resampler:
@@ -41,6 +42,8 @@ class Resampler:
         results = np.empty((len(self._draws), *noisy.shape), np.float32)
         for result, draw in zip(results, repeated(self._draws, rows, columns), strict=True):
             result[:] = yield from hold_progress(runner(noisy + _PROBE * std * draw))
-        variance = ndimage.gaussian_filter(results.var(0, ddof=1), _POOLING, axes=(2, 3))
+        std = results.std(0, ddof=1) / _PROBE
+        near, around = (ndimage.gaussian_filter(std, w, axes=(2, 3)) for w in (_NEAR, _AROUND))
         changes = results[: self._count] - results[: self._count].mean(0)
-        return changes * np.sqrt(variance / (np.square(changes).mean(0) + 1e-20)) / _PROBE
+        changes *= (near + around) / (2 * np.sqrt(np.square(changes).mean(0) + 1e-20))
+        return changes - changes.mean(0)  # where they were tiny, so was their precision

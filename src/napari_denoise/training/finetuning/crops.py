@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from math import prod
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from napari_denoise.contract import ChannelSample, Kernel, Position, Reach
+from napari_denoise.contract import Block, ChannelSample, Kernel, Position, Reach
 from napari_denoise.engine.crops import scattered_crops
 from napari_denoise.engine.request import Settings
 from napari_denoise.engine.sampling import ChannelNoise, estimate_channels
@@ -30,6 +31,7 @@ power more than doubles."""
 _PLANE_CROP, _SMALLEST_PLANE = 160, 64
 _STACK_CROPS, _SMALLEST_STACK = (80, 48, 32), 32
 """A stack is cut at the first of these sides that leaves a crop to hold out."""
+_SPOT_WIDTH = 2
 _MOST_PIXELS = 2**25
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 16
 
@@ -63,6 +65,39 @@ class Crop:
     clean: np.ndarray | None
     origin: Origin
     position: Position
+    pilot: np.ndarray | None = None
+    """The default's result, if the crop is to be its own target."""
+
+    def denoise(
+        self, kernel: Kernel, planes: np.ndarray, wanted: tuple[slice, slice] = np.s_[:, :]
+    ) -> Work[np.ndarray]:
+        """The `wanted` ones of these planes in the crop's place, corrected as in a run."""
+        found, settings = self.origin.found, Settings()
+        corrected = found.corrections.around(
+            kernel,
+            hot_pixels=settings.remove_hot_pixels,
+            stripes=settings.remove_stripes,
+            rounds=False,
+        )
+        position = self.position.part(slice(None), slice(planes.shape[1]))
+        block = Block(planes.astype(float) * found.scale + found.offset, wanted, position)
+        result = yield from hold_progress(corrected.apply(block))
+        return ((result - found.offset) / found.scale).astype(np.float32)
+
+    def with_pilot(self) -> Work["Crop"]:
+        return replace(self, pilot=(yield from self.denoise(self.origin.default, self.noisy)))
+
+    @cached_property
+    def coarseness(self) -> float:
+        """How many times stronger than white noise its noise is, at the size of a small spot.
+
+        It is measured between planes, so it is 1 where they are not each other's targets.
+        """
+        if self.clean is not None or self.pilot is not None:
+            return 1
+        changes = np.diff(self.noisy[0, :FEWEST_PLANES], axis=0) / np.sqrt(2)
+        blurred = ndimage.gaussian_filter(changes, _SPOT_WIDTH, mode="wrap", axes=(2, 3))
+        return max(float(blurred.std()) * 2 * _SPOT_WIDTH * np.pi**0.5, 1)
 
 
 def gather_crops(

@@ -10,12 +10,14 @@ from torch.nn import functional as F
 from napari_denoise.networks.files import Network
 from napari_denoise.networks.fusion import REACH, FusionModule, group_means
 from napari_denoise.networks.inference import network_inputs
-from napari_denoise.networks.recorruption import recorrupted
+from napari_denoise.networks.self_supervision import self_supervised
 from napari_denoise.padding import pad_to
 from napari_denoise.training.finetuning.crops import Crop
 
 _PATCH, _BATCH = 64, 8
 _AREA_PER_EVENT = 32**2
+_EVENT_SHARE = 0.3
+"""Of the patches. With events in all, little is learned about the specimen."""
 _CHANGE_WIDTH, _CHANGE_MEDIANS = 2.5, 4
 """Blurred by so many pixels, noise is rarely so many times its median size (2.7 of its std)."""
 _EVENT_WEIGHT = 4
@@ -88,25 +90,30 @@ def _example(rng: Generator, crop: Crop, side: int, network: Network, exact: boo
         flipped = np.flip(planes[..., top : top + side, left : left + side], flips)
         return pad_to(flipped, multiple=network.alignment)
 
-    noisy, clean = patch(crop.noisy), None if crop.clean is None else patch(crop.clean)
     noise = tuple(model.model_copy(update={"exact": exact}) for model in crop.origin.sample.noise)
-    if clean is None and not crop.origin.reach:
-        *inputs, targets = recorrupted(rng, noisy[0], noise)
-        return [torch.ones_like(targets), targets, *inputs]
-
-    planes, (row, own), beside = stack_example(rng, noisy, clean)
-    target = beside.mean(0)
-    inputs, added = network_inputs(planes[row, own][None], noise), np.zeros_like(target)
+    noisy, reference = patch(crop.noisy), crop.pilot if crop.clean is None else crop.clean
+    planes, (row, own), beside = stack_example(
+        rng, noisy, None if reference is None else patch(reference)
+    )
+    given, target = planes[row, own][None], beside.mean(0)[None]
+    told = network_inputs(given, noise)[1:]
+    std = told[0].numpy()
+    weights, added, neighbours = _unchanged(beside, std[0])[None] * np.float32(1), 0 * std, []
     if isinstance(network, FusionModule):
-        flashes = events(rng, planes.shape, range(own - 3, own + 2)) * inputs[1][0].numpy()
-        changed, added = torch.from_numpy(planes + flashes), flashes[own]
-        inputs[0] = changed[row, own][None]
+        flashes = events(rng, planes.shape, range(own - 3, own + 2)) * std[0] * crop.coarseness
+        flashes *= rng.random() < _EVENT_SHARE
+        changed, added = torch.from_numpy(planes + flashes), flashes[own][None]
         means, counts = group_means(changed[:, :, 0], row, range(own, own + 1), REACH)
         # Crops with and without a second axis may share a batch.
-        inputs += [F.pad(means, (0, 0, 0, 0, 0, counts.shape[1] - means.shape[1])), counts]
-    weights = 1 + _EVENT_WEIGHT * (torch.from_numpy(added) / inputs[1]).clamp(max=1)
-    weights *= torch.from_numpy(_unchanged(beside, inputs[1][0].numpy()))
-    return [weights, torch.from_numpy(target + added)[None], *inputs]
+        neighbours = [F.pad(means, (0, 0, 0, 0, 0, counts.shape[1] - means.shape[1])), counts]
+        weights *= 1 + _EVENT_WEIGHT * np.minimum(added / (std * crop.coarseness), 1)
+
+    if crop.pilot is not None:
+        scored, *pair = self_supervised(rng, given + added, target + added, noise)
+        twice = [each.repeat_interleave(2, 0) for each in neighbours]
+        return [scored * torch.from_numpy(weights), *pair, *twice]
+    images = (torch.from_numpy(each) for each in (weights, target + added, given + added))
+    return [*images, *told, *neighbours]
 
 
 def random_batch(rng: Generator, crops: list[Crop], network: Network, exact: bool) -> list[Tensor]:

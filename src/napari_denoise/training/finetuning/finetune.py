@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from napari_denoise.engine.stack import Stack
 from napari_denoise.errors import DenoiseError
@@ -26,17 +25,17 @@ from napari_denoise.methods.lemanet import (
 )
 from napari_denoise.networks.files import Network, save_network
 from napari_denoise.networks.fusion import FusionModule
-from napari_denoise.networks.trainer import Trainer, follow
+from napari_denoise.networks.trainer import Trainer, follow, weighted_error
 from napari_denoise.runtime.device import fit_on
 from napari_denoise.training.finetuning.crops import Crop, gather_crops, split
 from napari_denoise.training.finetuning.examples import random_batch
-from napari_denoise.training.finetuning.obstacles import find_obstacle
+from napari_denoise.training.finetuning.obstacles import find_obstacle, has_independent_pixels
 from napari_denoise.training.finetuning.options import TrainingOptions
 from napari_denoise.training.finetuning.validation import Score, score
 from napari_denoise.work import Preview, Step, Stop, Work, hold_progress
 
-_RATE = {"pairs": 1e-4, "adjacent planes": 1e-4, "self-supervised": 4e-5}
-_FIRST_CHECK, _LONGEST_UNCHECKED = 25, 400
+_RATE = 1e-4
+_FIRST_CHECK, _LONGEST_UNCHECKED = 50, 400
 """In steps. The time between checks on the held-out crops doubles from the one to the other."""
 
 
@@ -96,12 +95,6 @@ def _starting_network(start: str | Path, crops: list[Crop]) -> tuple[Network, di
     return deepcopy(network), {"start_sha256": digest, "exact": exact, "unchanged": True}
 
 
-def _loss(network: Network, weights: Tensor, target: Tensor, *inputs: Tensor) -> Tensor:
-    """The squared error, in units of each patch's noise variance."""
-    variance = inputs[1].square().mean((1, 2, 3), keepdim=True)
-    return (weights * (network(*inputs) - target).square() / variance).mean()
-
-
 def _score(network: Network, exact: bool, held_out: list[Crop]) -> Work[Score]:
     """Through a file, so that what is judged is just what the user would run."""
     with TemporaryDirectory() as folder:
@@ -119,7 +112,7 @@ def _finetune(
 ) -> Work[TrainedModel]:
     crops = yield from gather_crops(noisy, clean, str(device))
     start, notes = _starting_network(options.start, crops)
-    mode = "adjacent planes" if crops[0].origin.reach else "self-supervised"
+    mode = "self-supervised" if has_independent_pixels(crops) else "adjacent planes"
     mode = mode if clean is None else "pairs"
     notes |= {"mode": mode, "steps": 0, "seed": options.seed, "held_out_gain": 0.0}
     notes["planes"] = sum(stack.plane_count * len(stack.channels) for stack in noisy)
@@ -127,6 +120,9 @@ def _finetune(
         summary = f"The starting weights stay. {obstacle} Train with clean images instead."
         return TrainedModel(start, False, summary, notes)
 
+    if mode == "self-supervised":
+        for number, crop in enumerate(crops):
+            crops[number] = yield from crop.with_pilot()
     began, (training, held_out) = time.monotonic(), split(crops)
     rivals = [(yield from hold_progress(score(None, held_out)))]
     if not notes["unchanged"]:
@@ -137,8 +133,8 @@ def _finetune(
     fraction, next_check = 0.0, _FIRST_CHECK
     while fraction < 1:
         batch = random_batch(rng, training, network, notes["exact"])
-        rate = _RATE[mode] * min((trainer.steps_taken + 1) / 10, 1, 2 * (1 - fraction))
-        trainer.step(partial(_loss, network, *batch), rate)
+        rate = _RATE * min((trainer.steps_taken + 1) / 10, 1, 2 * (1 - fraction))
+        trainer.step(partial(weighted_error, network, *batch), rate)
         # Noisy targets shake the weights. Their mean over the last fifth of the steps is steadier.
         follow(average, network, min(1, 5 / trainer.steps_taken))
         fraction = options.fraction_done(trainer.steps_taken, time.monotonic() - began)

@@ -14,17 +14,29 @@ _SPOT_WIDTH, _MOST_SKEW = 2, 0.3
 _TESTED_CROPS, _TESTED_PLANES = 8, 16
 
 
+def has_independent_pixels(crops: list[Crop]) -> bool:
+    """Whether each pixel's noise is its own, so that the pixels around it cannot predict it."""
+    return not any(
+        model.spectrum
+        or model.unevenness
+        or model.row_std
+        or model.column_std
+        or model.shared_between_planes[0] > _MOST_SHARED
+        for crop in crops
+        for model in crop.origin.found.noise
+    )
+
+
 def find_obstacle(crops: list[Crop]) -> str | None:
     """Why these crops cannot be their own targets, if that is so for any channel."""
-    if crops[0].clean is not None:
+    if crops[0].clean is not None or has_independent_pixels(crops):
         return None
-    for origin, own in groupby(crops, lambda crop: crop.origin):
+    for origin, members in groupby(crops, lambda crop: crop.origin):
+        own, cause = list(islice(members, _TESTED_CROPS)), None
         if origin.reach:
-            cause = _in_stack(list(islice(own, _TESTED_CROPS)))
-        elif any(model.spectrum or model.unevenness for model in origin.found.noise):
-            cause = "the noise is correlated or uneven, so a single plane cannot show a gain"
-        else:
-            cause = None
+            cause = _in_stack(own)
+        elif not has_independent_pixels(own):
+            cause = "the noise is correlated, striped or uneven, so one plane cannot show a gain"
         if cause:
             return f"In image {origin.number + 1}, {cause}."
     return None
