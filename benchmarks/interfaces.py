@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from math import prod
 from pathlib import Path
 
@@ -92,6 +93,17 @@ def table(data):
             print(method, name, "x".join(map(str, shape)), *cells, theirs, sep=" | ")
 
 
+def small_planes(data):
+    """The time in Python for 64x64 planes, over that for as many pixels in planes of 512x512."""
+    counts = {"auto": 12, "bm3d": 12, "ffdnet": 4, "lemanet": 1, "nl-means": 8, "tv": 40}
+    counts |= {"wavelet": 40, "bpfa": 2, "ksvd": 2}
+    for method, count in counts.items():
+        large, small = (specimen((count * (512 // n) ** 2, n, n), "TYX") for n in (512, 64))
+        run = partial(nd.denoise, method=method, axes="TYX", neighbours=0)
+        run(small[:2])
+        print(f"{method} | {timed(run, small)[1] / timed(run, large)[1]:.2f}")
+
+
 def scaling(data):
     """Ten times the pixels from file to file, and two cores against one in Python."""
 
@@ -138,4 +150,4 @@ def quality_against_time(data):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, table, scaling, quality_against_time)
+    run_parts(__doc__, table, small_planes, scaling, quality_against_time)

@@ -28,7 +28,7 @@ from napari_denoise.training.pretraining.tasks import TARGETS, TASKS, Examples
 
 REPORT_SECONDS = 30
 _ARCHITECTURES: dict[str, Callable[..., Network]] = {
-    "lemanet": partial(LEMANetModule, widths=(64, 128, 128), blocks=(3, 3, 2, 3, 3), gated=True),
+    "lemanet": partial(LEMANetModule, widths=(64, 128, 192), blocks=(2, 2, 1, 2, 2), gated=True),
     "compact": partial(LEMANetModule, **COMPACT),
     "fusion": FusionModule,
     "ffdnet": FFDNetModule,

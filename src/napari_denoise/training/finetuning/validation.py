@@ -18,7 +18,7 @@ _PIXELS, _PIXELS_WITH_HIDDEN, _EVENT_PIXELS = 2**18, 2**21, 2**16
 """Of the held-out planes, about so many are denoised for each verdict."""
 _BLOCK = 16
 _HIDDEN_EVERY = 16
-_SURE = 2.5
+_SURE = 3
 """In standard errors: a smaller gain may be chance."""
 _GAP_ALLOWANCE = 0.005
 """Of the noise's variance. Cutting targets out leaves a gap, to which a network trained that way is
