@@ -77,7 +77,7 @@ def test_the_noise_estimate_learns_and_keeps_its_examples(data, monkeypatch):
     monkeypatch.setattr(noise_examples, "_SIDES", {24: 1})
 
     def held_out_loss(steps):
-        command = ["--examples", "800", "--scenes", "2", "--steps", str(steps)]
+        command = ["--examples", "2000", "--scenes", "2", "--steps", str(steps)]
         paths = ["--data", str(data), "--output", str(data / "noise.safetensors")]
         return noise_estimate.train(noise_estimate.parse(command + paths))
 
