@@ -100,8 +100,8 @@ def small_planes(data):
     for method, count in counts.items():
         large, small = (specimen((count * (512 // n) ** 2, n, n), "TYX") for n in (512, 64))
         run = partial(nd.denoise, method=method, axes="TYX", neighbours=0)
-        run(small[:2])
-        print(f"{method} | {timed(run, small)[1] / timed(run, large)[1]:.2f}")
+        best = np.min([[timed(run, each)[1] for each in (small, large)] for _ in range(3)], 0)
+        print(f"{method} | {best[0] / best[1]:.2f}")
 
 
 def scaling(data):
