@@ -31,7 +31,8 @@ power more than doubles."""
 _PLANE_CROP, _SMALLEST_PLANE = 160, 64
 _STACK_CROPS, _SMALLEST_STACK = (80, 48, 32), 32
 """A stack is cut at the first of these sides that leaves a crop to hold out."""
-_SPOT_WIDTH = 2
+SPOT_WIDTH = 2
+"""In pixels: the blur under which small spots are held against the noise."""
 _MOST_PIXELS = 2**25
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 16
 
@@ -96,8 +97,8 @@ class Crop:
         if self.clean is not None or self.pilot is not None:
             return 1
         changes = np.diff(self.noisy[0, :FEWEST_PLANES], axis=0) / np.sqrt(2)
-        blurred = ndimage.gaussian_filter(changes, _SPOT_WIDTH, mode="wrap", axes=(2, 3))
-        return max(float(blurred.std()) * 2 * _SPOT_WIDTH * np.pi**0.5, 1)
+        blurred = ndimage.gaussian_filter(changes, SPOT_WIDTH, mode="wrap", axes=(2, 3))
+        return max(float(blurred.std()) * 2 * SPOT_WIDTH * np.pi**0.5, 1)
 
 
 def gather_crops(

@@ -98,7 +98,8 @@ def _example(rng: Generator, crop: Crop, side: int, network: Network, exact: boo
     given, target = planes[row, own][None], beside.mean(0)[None]
     told = network_inputs(given, noise)[1:]
     std = told[0].numpy()
-    weights, added, neighbours = _unchanged(beside, std[0])[None] * np.float32(1), 0 * std, []
+    weights = _unchanged(beside, std[0])[None].astype(np.float32)
+    added, neighbours = np.zeros_like(std), []
     if isinstance(network, FusionModule):
         flashes = events(rng, planes.shape, range(own - 3, own + 2)) * std[0] * crop.coarseness
         flashes *= rng.random() < _EVENT_SHARE

@@ -5,12 +5,12 @@ from itertools import groupby, islice
 import numpy as np
 from scipy import ndimage
 
-from napari_denoise.training.finetuning.crops import FEWEST_PLANES, Crop, is_still
+from napari_denoise.training.finetuning.crops import FEWEST_PLANES, SPOT_WIDTH, Crop, is_still
 
 _MOST_SHARED = 0.05
 """Of the noise's variance. A network would learn to keep what its targets have too."""
-_SPOT_WIDTH, _MOST_SKEW = 2, 0.3
-"""Blurred by so many pixels, noise is nearly symmetric, down to a tenth of a photon in each."""
+_MOST_SKEW = 0.3
+"""Blurred by `SPOT_WIDTH`, noise is nearly symmetric, down to a tenth of a photon in each."""
 _TESTED_CROPS, _TESTED_PLANES = 8, 16
 
 
@@ -60,5 +60,5 @@ def _in_stack(crops: list[Crop]) -> str | None:
 def _blinks(planes: np.ndarray) -> bool:
     """Such spots are as new in each plane as noise is. Unlike noise, they only ever add light."""
     excess = planes[1:-1] - (planes[:-2] + planes[2:]) / 2
-    excess = ndimage.gaussian_filter(excess, _SPOT_WIDTH, axes=(-2, -1))
+    excess = ndimage.gaussian_filter(excess, SPOT_WIDTH, axes=(-2, -1))
     return bool(np.mean(excess**3) > _MOST_SKEW * np.mean(excess**2) ** 1.5)
