@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import ndimage
@@ -69,6 +69,13 @@ class Crop:
     pilot: np.ndarray | None = None
     """The default's result, if the crop is to be its own target."""
 
+    @property
+    def mode(self) -> Literal["pairs", "self-supervised", "adjacent planes"]:
+        """What its targets are."""
+        if self.clean is not None:
+            return "pairs"
+        return "adjacent planes" if self.pilot is None else "self-supervised"
+
     def denoise(
         self, kernel: Kernel, planes: np.ndarray, wanted: tuple[slice, slice] = np.s_[:, :]
     ) -> Work[np.ndarray]:
@@ -94,7 +101,7 @@ class Crop:
 
         It is measured between planes, so it is 1 where they are not each other's targets.
         """
-        if self.clean is not None or self.pilot is not None:
+        if self.mode != "adjacent planes":
             return 1
         changes = np.diff(self.noisy[0, :FEWEST_PLANES], axis=0) / np.sqrt(2)
         blurred = ndimage.gaussian_filter(changes, SPOT_WIDTH, mode="wrap", axes=(2, 3))

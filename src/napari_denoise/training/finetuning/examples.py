@@ -70,12 +70,12 @@ def stack_example(
 
 
 def _unchanged(targets: np.ndarray, std: np.ndarray) -> np.ndarray:
-    """Where the first and last target agree. Elsewhere their mean would teach to flatten events.
+    """Where the two targets agree. Elsewhere their mean would teach to flatten events.
 
     The noise in their difference is uncorrelated with that in their mean, so this adds no bias.
     """
     change = np.abs(
-        ndimage.gaussian_filter((targets[0] - targets[-1]) / std, _CHANGE_WIDTH, axes=(1, 2))
+        ndimage.gaussian_filter((targets[0] - targets[1]) / std, _CHANGE_WIDTH, axes=(1, 2))
     )
     return ndimage.maximum_filter(change, 7, axes=(1, 2)) <= _CHANGE_MEDIANS * np.median(change)
 
@@ -98,13 +98,16 @@ def _example(rng: Generator, crop: Crop, side: int, network: Network, exact: boo
     given, target = planes[row, own][None], beside.mean(0)[None]
     told = network_inputs(given, noise)[1:]
     std = told[0].numpy()
-    weights = _unchanged(beside, std[0])[None].astype(np.float32)
+    weights = np.ones_like(std)
+    if len(beside) > 1:
+        weights *= _unchanged(beside, std[0])
     added, neighbours = np.zeros_like(std), []
     if isinstance(network, FusionModule):
-        flashes = events(rng, planes.shape, range(own - 3, own + 2)) * std[0] * crop.coarseness
-        flashes *= rng.random() < _EVENT_SHARE
-        changed, added = torch.from_numpy(planes + flashes), flashes[own][None]
-        means, counts = group_means(changed[:, :, 0], row, range(own, own + 1), REACH)
+        if rng.random() < _EVENT_SHARE:
+            flashes = events(rng, planes.shape, range(own - 3, own + 2)) * std[0] * crop.coarseness
+            planes, added = planes + flashes, flashes[own][None]
+        grey = torch.from_numpy(np.ascontiguousarray(planes[:, :, 0]))
+        means, counts = group_means(grey, row, range(own, own + 1), REACH)
         # Crops with and without a second axis may share a batch.
         neighbours = [F.pad(means, (0, 0, 0, 0, 0, counts.shape[1] - means.shape[1])), counts]
         weights *= 1 + _EVENT_WEIGHT * np.minimum(added / (std * crop.coarseness), 1)

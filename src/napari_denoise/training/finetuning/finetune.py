@@ -112,17 +112,15 @@ def _finetune(
 ) -> Work[TrainedModel]:
     crops = yield from gather_crops(noisy, clean, str(device))
     start, notes = _starting_network(options.start, crops)
-    mode = "self-supervised" if has_independent_pixels(crops) else "adjacent planes"
-    mode = mode if clean is None else "pairs"
-    notes |= {"mode": mode, "steps": 0, "seed": options.seed, "held_out_gain": 0.0}
+    if clean is None and has_independent_pixels(crops):
+        for number, crop in enumerate(crops):
+            crops[number] = yield from crop.with_pilot()
+    notes |= {"mode": crops[0].mode, "steps": 0, "seed": options.seed, "held_out_gain": 0.0}
     notes["planes"] = sum(stack.plane_count * len(stack.channels) for stack in noisy)
     if obstacle := find_obstacle(crops):
         summary = f"The starting weights stay. {obstacle} Train with clean images instead."
         return TrainedModel(start, False, summary, notes)
 
-    if mode == "self-supervised":
-        for number, crop in enumerate(crops):
-            crops[number] = yield from crop.with_pilot()
     began, (training, held_out) = time.monotonic(), split(crops)
     rivals = [(yield from hold_progress(score(None, held_out)))]
     if not notes["unchanged"]:

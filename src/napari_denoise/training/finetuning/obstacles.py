@@ -29,7 +29,7 @@ def has_independent_pixels(crops: list[Crop]) -> bool:
 
 def find_obstacle(crops: list[Crop]) -> str | None:
     """Why these crops cannot be their own targets, if that is so for any channel."""
-    if crops[0].clean is not None or has_independent_pixels(crops):
+    if crops[0].mode != "adjacent planes":
         return None
     for origin, members in groupby(crops, lambda crop: crop.origin):
         own, cause = list(islice(members, _TESTED_CROPS)), None

@@ -129,7 +129,7 @@ def score(method: Denoiser | None, crops: list[Crop]) -> Work[Score]:
             heights += yield from _event_heights(rng, kernel, crop, share)
     found = crop.origin.found
     preview = np.concatenate([planes[wanted][0, 0], result[0, 0]], 2) * found.scale + found.offset
-    allowance = _GAP_ALLOWANCE if crop.clean is None and crop.pilot is None else 0
+    allowance = _GAP_ALLOWANCE if crop.mode == "adjacent planes" else 0
     return Score(
         np.hstack(blocks), allowance, heights[0] / heights[1] if heights[1] else 1, preview
     )
