@@ -13,7 +13,6 @@ _ROOT_3 = 3**0.5
 _LOW = np.array([1 - _ROOT_3, 3 - _ROOT_3, 3 + _ROOT_3, 1 + _ROOT_3], np.float32) / 8
 """Daubechies' four taps, scaled for a transform that is not decimated."""
 _HIGH = _LOW[::-1] * np.array([-1, 1, -1, 1], np.float32)
-_OFFSETS = np.array([-2, -1, 0, 1])
 
 
 @kernel
@@ -60,30 +59,31 @@ def total_variation(plane: np.ndarray, weight: float, iterations: int) -> np.nda
 @kernel
 def _add_down(plane: np.ndarray, taps: np.ndarray, gap: int, total: np.ndarray) -> None:
     """Add the plane, filtered down its columns with taps `gap` apart. Edges are repeated."""
-    last = len(plane) - 1
+    last, (a, b, c, d) = len(plane) - 1, taps
     for y in range(len(plane)):
-        row = total[y]
-        for tap in range(4):
-            weight, source = taps[tap], plane[min(max(y + _OFFSETS[tap] * gap, 0), last)]
-            for x in range(len(row)):
-                row[x] += weight * source[x]
+        first, second = min(max(y - 2 * gap, 0), last), min(max(y - gap, 0), last)
+        fourth = min(max(y + gap, 0), last)
+        # All taps in one pass: on short rows, starting a loop costs as much as running it.
+        for x in range(plane.shape[1]):
+            total[y, x] += (
+                a * plane[first, x] + b * plane[second, x] + c * plane[y, x] + d * plane[fourth, x]
+            )
 
 
 @kernel
 def _add_across(plane: np.ndarray, taps: np.ndarray, gap: int, total: np.ndarray) -> None:
     """The same along its rows."""
     width, border = plane.shape[1], 2 * abs(gap)
-    line = np.empty(width + 2 * border, np.float32)
+    line, (a, b, c, d) = np.empty(width + 2 * border, np.float32), taps
+    first, second = line[border - 2 * gap :], line[border - gap :]
+    third, fourth = line[border:], line[border + gap :]
     for y in range(len(plane)):
-        row, given = total[y], plane[y]
         for x in range(border):
-            line[x], line[border + width + x] = given[0], given[width - 1]
+            line[x], line[border + width + x] = plane[y, 0], plane[y, width - 1]
         for x in range(width):
-            line[np.uintp(border + x)] = given[x]
-        for tap in range(4):
-            weight, start = taps[tap], border + _OFFSETS[tap] * gap
-            for x in range(width):
-                row[x] += weight * line[np.uintp(start + x)]
+            third[x] = plane[y, x]
+        for x in range(width):
+            total[y, x] += a * first[x] + b * second[x] + c * third[x] + d * fourth[x]
 
 
 @kernel
