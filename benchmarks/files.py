@@ -1,7 +1,5 @@
 """Memory and time from file to file. It needs 13 GB of temporary disk, and a Unix."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +8,7 @@ import numpy as np
 import tifffile
 import zarr
 from datasets import real_cases, run_parts, timed
+from interfaces import watched
 
 import napari_denoise as nd
 
@@ -29,26 +28,10 @@ def memory(data):
             )
             for number in range(planes):
                 array[number] = plane
-            command = [
-                "run",
-                source,
-                "-o",
-                Path(name) / "out.ome.zarr",
-                "--method",
-                "tv",
-                "--iterations",
-                "2",
-            ]
             script = Path(sys.executable).with_name("napari-denoise")
-            process = subprocess.Popen(
-                [script, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            )
-            (_, status, usage), seconds = timed(os.wait4, process.pid, 0)
-            peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-            print(
-                f"{array.nbytes / 1e9:.1f} GB |",
-                f"exit {status} | peak {peak:.0f} MB | {seconds:.0f} s",
-            )
+            command = [script, "run", source, "-o", Path(name) / "out.ome.zarr"]
+            (_, peaks), seconds = timed(watched, [*command, "--method", "tv", "--iterations", "2"])
+            print(f"{array.nbytes / 1e9:.1f} GB | peak {max(peaks):.0f} MB | {seconds:.0f} s")
 
 
 def overhead(data):
