@@ -97,10 +97,13 @@ def small_planes(data):
     """The time in Python for 64x64 planes, over that for as many pixels in planes of 512x512."""
     counts = {"auto": 12, "bm3d": 12, "ffdnet": 4, "lemanet": 1, "nl-means": 8, "tv": 40}
     counts |= {"wavelet": 40, "bpfa": 2, "ksvd": 2}
-    for method, count in counts.items():
+    slow = dict.fromkeys(("idip", "bm3d-reference", "dip"), 1)
+    for method in os.environ.get("METHODS", " ".join(counts | slow)).split():
+        count, runs = (counts | slow)[method], 1 if method in slow else 5
         large, small = (specimen((count * (512 // n) ** 2, n, n), "TYX") for n in (512, 64))
         run = partial(nd.denoise, method=method, axes="TYX", neighbours=0)
-        best = np.min([[timed(run, each)[1] for each in (small, large)] for _ in range(3)], 0)
+        run(small[:1, :16, :16])
+        best = np.min([[timed(run, each)[1] for each in (small, large)] for _ in range(runs)], 0)
         print(f"{method} | {best[0] / best[1]:.2f}")
 
 
