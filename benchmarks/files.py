@@ -1,6 +1,5 @@
 """Memory and time from file to file. It needs 13 GB of temporary disk, and a Unix."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import tifffile
 import zarr
 from datasets import real_cases, run_parts, timed
-from interfaces import watched
+from interfaces import as_command
 
 import napari_denoise as nd
 
@@ -28,10 +27,8 @@ def memory(data):
             )
             for number in range(planes):
                 array[number] = plane
-            script = Path(sys.executable).with_name("napari-denoise")
-            command = [script, "run", source, "-o", Path(name) / "out.ome.zarr"]
-            (_, peaks), seconds = timed(watched, [*command, "--method", "tv", "--iterations", "2"])
-            print(f"{array.nbytes / 1e9:.1f} GB | peak {max(peaks):.0f} MB | {seconds:.0f} s")
+            seconds, peak = as_command("tv", source, "--iterations", "2", suffix=".ome.zarr")
+            print(f"{array.nbytes / 1e9:.1f} GB | peak {peak:.0f} MB | {seconds:.0f} s")
 
 
 def overhead(data):

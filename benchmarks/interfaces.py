@@ -60,10 +60,12 @@ def in_one_process(interface, method, paths, **options):
     return list(zip(map(float, lines), peaks, strict=False))
 
 
-def as_command(method, path):
-    script, output = Path(sys.executable).with_name("napari-denoise"), path.with_name("out.tif")
-    (_, peaks), seconds = timed(watched, [script, "run", path, "-o", output, "--method", method])
-    output.unlink()
+def as_command(method, path, *options, suffix=".tif"):
+    """Seconds and peak memory of a whole process."""
+    script = Path(sys.executable).with_name("napari-denoise")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [script, "run", path, "-o", f"{folder}/out{suffix}", "--method", method, *options]
+        (_, peaks), seconds = timed(watched, command)
     return seconds, max(peaks)
 
 
