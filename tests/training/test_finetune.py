@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
@@ -6,10 +8,12 @@ from scipy import ndimage
 
 import napari_denoise as nd
 from napari_denoise.engine.stack import Stack
+from napari_denoise.methods.lemanet import STACK_WEIGHTS
+from napari_denoise.networks.files import read_model, save_network
 from napari_denoise.networks.self_supervision import self_supervised
 from napari_denoise.training.finetuning import validation
-from napari_denoise.training.finetuning.crops import gather_crops, is_still
-from napari_denoise.training.finetuning.examples import stack_example
+from napari_denoise.training.finetuning.crops import JUDGED_TURNS, gather_crops, is_still
+from napari_denoise.training.finetuning.examples import random_batch, stack_example
 from napari_denoise.training.finetuning.validation import Score
 from napari_denoise.work import finish
 
@@ -151,12 +155,44 @@ def test_a_noisy_target_is_unbiased_and_its_noise_is_not_in_the_input(photons):
     assert np.mean(weights * (given - 16) ** 2) == pytest.approx(17, rel=0.12)
 
 
+def own_targets(noisy):
+    crops = finish(gather_crops([Stack(noisy)], None, "cpu"))
+    return [finish(crop.with_pilot()) for crop in crops]
+
+
+@pytest.mark.parametrize("photons", [False, True])
+def test_the_pixels_that_judge_are_never_targets(photons):
+    crops = own_targets(exposed(drifting()[:8] / 6, photons))
+    marked = [replace(c, noisy=c.noisy + np.float32(1e5) * (c.turns < JUDGED_TURNS)) for c in crops]
+    network = read_model(STACK_WEIGHTS)[0]
+    _, target, given, *_ = random_batch(np.random.default_rng(0), marked, network, exact=False)
+    assert (given > 5e4).float().mean() == pytest.approx(0.25, abs=0.02)
+    assert target.max() < 5e4
+
+
+def test_a_specimen_is_learned_from_its_noisy_planes_alone(tmp_path):
+    crystal = 1.5 * np.tile(white((4, 4), 1), (24, 24))
+    truth = drifting()[:8] / 6 + [np.roll(crystal, (n, 2 * n), (0, 1)) for n in range(8)]
+    noisy = exposed(truth, photons=True)
+    method = nd.train(noisy, axes="TYX", steps=40).save(tmp_path / "crystal.safetensors")
+    before, after = (rms(nd.denoise(noisy, each, axes="TYX") - truth) for each in ("auto", method))
+    assert 20 * np.log10(before / after) > 0.1
+
+
+def test_a_model_from_white_noise_still_takes_a_series_by_its_components(tmp_path):
+    kinds = [60 + 60 * cells((96, 96), seed) for seed in range(3)]
+    truth = np.random.default_rng(0).uniform(0, 1, (15, 3)) @ np.reshape(kinds, (3, -1))
+    noisy = truth.reshape(15, 96, 96) + 15 * white((15, 96, 96))
+    path = tmp_path / "model.safetensors"
+    save_network(read_model(STACK_WEIGHTS)[0], path, {"mode": "self-supervised"})
+    run = nd.denoise(noisy, nd.LEMANet(weights=path, views=1), axes="TYX", details=True)
+    assert "principal components" in run.recipe.learned[0]["summary"]
+
+
 def test_hidden_pixels_measure_the_true_difference_between_two_methods():
     truth = drifting()[:8] / 6
     noisy = exposed(truth, photons=True)
-    crops = [
-        finish(crop.with_pilot()) for crop in finish(gather_crops([Stack(noisy)], None, "cpu"))
-    ]
+    crops = own_targets(noisy)
     scores = [finish(validation.score(method, crops)) for method in (None, nd.TV())]
     errors = [rms(nd.denoise(noisy, method) - truth) ** 2 for method in ("auto", "tv")]
     true_gain = (errors[1] - errors[0]) / truth.mean()

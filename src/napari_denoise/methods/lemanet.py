@@ -110,6 +110,7 @@ def fit_network(
 ) -> Work[Kernel]:
     """The LEMANet in that file, behind the fusion network if neighbouring planes help."""
     from napari_denoise.methods.neighbours.choice import fit_to_stack
+    from napari_denoise.networks.files import read_notes
     from napari_denoise.networks.fusion import FusionModule
     from napari_denoise.networks.inference import Runner, load
 
@@ -127,9 +128,8 @@ def fit_network(
         network, digest = load(fusion, FusionModule)
         merger = Runner(network, sample.noise, sample.device, reduced, views)
         own_denoiser = path.parent == SHIPPED and len(sample.noise) == 1
-        kernel = yield from fit_to_stack(
-            kernel, sample, runner, merger, own_denoiser, is_trained=fusion != STACK_WEIGHTS
-        )
+        knows_more = fusion != STACK_WEIGHTS and read_notes(fusion).get("mode") != "self-supervised"
+        kernel = yield from fit_to_stack(kernel, sample, runner, merger, own_denoiser, knows_more)
         if kernel.reach:
             kernel = replace(kernel, record={**kernel.record, "fusion_sha256": digest})
     apply = kernel.apply

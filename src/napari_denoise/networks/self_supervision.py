@@ -10,8 +10,11 @@ from napari_denoise.noise.model import NoiseModel
 from napari_denoise.noise.simulate import noise_like
 
 _AMOUNT = 0.4
-_HIDDEN_SHARE = 0.12
-"""With more, the pilot passes much of a hidden pixel's noise to the hidden ones around it."""
+
+
+def hides_pixels(noise: tuple[NoiseModel, ...]) -> bool:
+    """Whether `self_supervised` scores hidden pixels alone under that noise."""
+    return not all(model.is_uniform for model in noise)
 
 
 def with_hidden(
@@ -30,7 +33,12 @@ def with_hidden(
 
 
 def self_supervised(
-    rng: Generator, noisy: np.ndarray, pilot: np.ndarray, noise: tuple[NoiseModel, ...]
+    rng: Generator,
+    noisy: np.ndarray,
+    pilot: np.ndarray,
+    noise: tuple[NoiseModel, ...],
+    usable: np.ndarray | bool = True,
+    hidden_share: float = 0.12,
 ) -> list[Tensor]:
     """The squared error's weights, the targets and a network's inputs: two for each image.
 
@@ -43,17 +51,21 @@ def self_supervised(
     ----------
     noisy, pilot
         (count, colours, y, x), and any good estimate of it.
+    usable
+        The pixels that may be targets, as (y, x).
+    hidden_share
+        With many hidden, the pilot passes much of their noise to the hidden ones around them.
     """
     targets = noisy.repeat(2, 0)
-    if all(model.is_uniform for model in noise):
+    if hides_pixels(noise):
+        hidden = rng.random(targets[:, :1].shape) < hidden_share * usable / np.mean(usable)
+        given = with_hidden(rng, targets, pilot.repeat(2, 0), noise, hidden)
+        inputs = network_inputs(given, noise)
+        weights = np.ones_like(targets) * hidden / hidden_share
+    else:
         draw = noise_like(rng, noise, noisy).repeat(2, 0)
         draw[1::2] *= -1
         inputs = network_inputs(targets + _AMOUNT * draw, noise)
         inputs[1] *= np.hypot(1, _AMOUNT)
-        weights, targets = np.ones_like(targets), targets - draw / _AMOUNT
-    else:
-        hidden = rng.random(targets[:, :1].shape) < _HIDDEN_SHARE
-        given = with_hidden(rng, targets, pilot.repeat(2, 0), noise, hidden)
-        inputs = network_inputs(given, noise)
-        weights = np.ones_like(targets) * hidden / _HIDDEN_SHARE
+        weights, targets = np.ones_like(targets) * usable, targets - draw / _AMOUNT
     return [torch.from_numpy(weights), torch.from_numpy(targets), *inputs]

@@ -137,7 +137,7 @@ def fit_to_stack(
     runner: Runner,
     merger: Runner,
     own_denoiser: bool,
-    is_trained: bool,
+    knows_more: bool,
 ) -> Work[Kernel]:
     """Fusion, single planes, their mean or principal components: whichever errs least.
 
@@ -149,9 +149,10 @@ def fit_to_stack(
         The fusion network.
     own_denoiser
         Whether that also denoises the planes that it has merged. If not, `runner` does.
-    is_trained
-        Whether a user trained the fusion network. It then won on held-out planes, which is surer
-        than an estimate from the noise model, so it is used wherever it merges much.
+    knows_more
+        Whether the fusion network was trained on a noise that the noise model may misread. It then
+        won on held-out planes, which is surer than an estimate from that model, so it is used
+        wherever it merges much.
     """
     limit = REACH if sample.neighbours == "auto" else sample.neighbours
     fusion, axes = Fusion(merger, None if own_denoiser else runner, limit), []
@@ -162,7 +163,7 @@ def fit_to_stack(
     if not axes:
         return _described(single, sample)
     axes.sort(key=lambda axis: axis.variance_left)
-    is_settled = is_trained and axes[0].is_useful
+    is_settled = knows_more and axes[0].is_useful
     # A still specimen needs no trial either, which would rest on the noise model, unless the
     # planes are alike only because they share their noise.
     is_still = axes[0].is_still and sample.noise[0].shared_between_planes[0] < _SLIGHT

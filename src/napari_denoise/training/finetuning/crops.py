@@ -35,6 +35,8 @@ SPOT_WIDTH = 2
 """In pixels: the blur under which small spots are held against the noise."""
 _MOST_PIXELS = 2**25
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 4, 16
+TURNS, JUDGED_TURNS = 8, 2
+_MOST_JUDGED_PIXELS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,15 @@ class Crop:
 
     def with_pilot(self) -> Work["Crop"]:
         return replace(self, pilot=(yield from self.denoise(self.origin.default, self.noisy)))
+
+    @cached_property
+    def turns(self) -> np.ndarray:
+        """If the crop is its own target: each pixel's turn to be hidden when weights are judged.
+
+        Only the first `JUDGED_TURNS` are taken, and their pixels are never trained toward.
+        """
+        rng = np.random.default_rng([span.start for span in self.position.index])
+        return rng.integers(TURNS, size=self.noisy[:, :, :1].shape, dtype=np.uint8)
 
     @cached_property
     def coarseness(self) -> float:
@@ -165,7 +176,13 @@ def _missed(sample: ChannelSample) -> tuple[Reach, ...]:
 
 
 def split(crops: list[Crop]) -> tuple[list[Crop], list[Crop]]:
-    """Crops to train on, and crops to validate on. They have no pixel in common."""
+    """Crops to train on, and crops to judge by. They have no target in common.
+
+    Where each pixel's noise is its own, pixels are held out, all over. That shows what training
+    does to the very places that it learns from, for better and for worse.
+    """
+    if crops[0].mode == "self-supervised":
+        return crops, crops[:: -(-sum(crop.turns.size for crop in crops) // _MOST_JUDGED_PIXELS)]
     held_out = crops[1::_HELD_OUT_EVERY]
     training = [crop for n, crop in enumerate(crops) if n % _HELD_OUT_EVERY != 1]
     return training, held_out[:: -(-len(held_out) // _MOST_HELD_OUT)]

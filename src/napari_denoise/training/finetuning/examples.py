@@ -12,7 +12,7 @@ from napari_denoise.networks.fusion import REACH, FusionModule, group_means
 from napari_denoise.networks.inference import network_inputs
 from napari_denoise.networks.self_supervision import self_supervised
 from napari_denoise.padding import pad_to
-from napari_denoise.training.finetuning.crops import Crop
+from napari_denoise.training.finetuning.crops import JUDGED_TURNS, Crop
 
 _PATCH, _BATCH = 64, 8
 _AREA_PER_EVENT = 32**2
@@ -22,6 +22,10 @@ _CHANGE_WIDTH, _CHANGE_MEDIANS = 2.5, 4
 """Blurred by so many pixels, noise is rarely so many times its median size (2.7 of its std)."""
 _EVENT_WEIGHT = 4
 """Errors at an event's peak count so many times more, as least squares shrinks what is rare."""
+HIDDEN_SHARE = 0.2
+_PILOT_WEIGHT = 0.3
+"""Of the pixels that are not scored against the noisy image. They are held to the default's result,
+which keeps the network from following the few others' noise."""
 
 
 def without_planes(planes: np.ndarray, own: int, taken: list[int]) -> tuple[np.ndarray, int]:
@@ -84,7 +88,7 @@ def _example(rng: Generator, crop: Crop, side: int, network: Network, exact: boo
     """The loss's weights, the target, and the network's inputs, for a random patch."""
     top, left = (int(rng.integers(length - side + 1)) for length in crop.noisy.shape[3:])
     # No transposes: the noise may be correlated along rows only.
-    flips = tuple(axis for axis in (3, 4) if rng.random() < 0.5)
+    flips = tuple(axis for axis in (-2, -1) if rng.random() < 0.5)
 
     def patch(planes: np.ndarray) -> np.ndarray:
         flipped = np.flip(planes[..., top : top + side, left : left + side], flips)
@@ -113,9 +117,15 @@ def _example(rng: Generator, crop: Crop, side: int, network: Network, exact: boo
         weights *= 1 + _EVENT_WEIGHT * np.minimum(added / (std * crop.coarseness), 1)
 
     if crop.pilot is not None:
-        scored, *pair = self_supervised(rng, given + added, target + added, noise)
+        usable = patch(crop.turns[row, own])[0] >= JUDGED_TURNS
+        pilot = target + added
+        scored, goal, *inputs = self_supervised(
+            rng, given + added, pilot, noise, usable, HIDDEN_SHARE
+        )
+        goal = goal.where(scored > 0, torch.from_numpy(pilot))
+        scored = scored.where(scored > 0, _PILOT_WEIGHT)
         twice = [each.repeat_interleave(2, 0) for each in neighbours]
-        return [scored * torch.from_numpy(weights), *pair, *twice]
+        return [scored * torch.from_numpy(weights), goal, *inputs, *twice]
     images = (torch.from_numpy(each) for each in (weights, target + added, given + added))
     return [*images, *told, *neighbours]
 

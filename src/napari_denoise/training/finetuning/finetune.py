@@ -25,10 +25,11 @@ from napari_denoise.methods.lemanet import (
 )
 from napari_denoise.networks.files import Network, save_network
 from napari_denoise.networks.fusion import FusionModule
+from napari_denoise.networks.self_supervision import hides_pixels
 from napari_denoise.networks.trainer import Trainer, follow, weighted_error
 from napari_denoise.runtime.device import fit_on
 from napari_denoise.training.finetuning.crops import Crop, gather_crops, split
-from napari_denoise.training.finetuning.examples import random_batch
+from napari_denoise.training.finetuning.examples import HIDDEN_SHARE, random_batch
 from napari_denoise.training.finetuning.obstacles import find_obstacle, has_independent_pixels
 from napari_denoise.training.finetuning.options import TrainingOptions
 from napari_denoise.training.finetuning.validation import Score, score
@@ -95,11 +96,17 @@ def _starting_network(start: str | Path, crops: list[Crop]) -> tuple[Network, di
     return deepcopy(network), {"start_sha256": digest, "exact": exact, "unchanged": True}
 
 
-def _score(network: Network, exact: bool, held_out: list[Crop]) -> Work[Score]:
+def _peak_rate(crops: list[Crop]) -> float:
+    """Scoring only hidden pixels is like a smaller batch, which wants smaller steps."""
+    hides = any(c.mode == "self-supervised" and hides_pixels(c.origin.sample.noise) for c in crops)
+    return _RATE * (HIDDEN_SHARE**0.5 if hides else 1)
+
+
+def _score(network: Network, notes: dict[str, Any], held_out: list[Crop]) -> Work[Score]:
     """Through a file, so that what is judged is just what the user would run."""
     with TemporaryDirectory() as folder:
         path = Path(folder) / "candidate.safetensors"
-        save_network(network, path, {"exact": exact})
+        save_network(network, path, notes | {"unchanged": False})
         return (yield from score(LEMANet(weights=path, views=1), held_out))
 
 
@@ -124,14 +131,14 @@ def _finetune(
     began, (training, held_out) = time.monotonic(), split(crops)
     rivals = [(yield from hold_progress(score(None, held_out)))]
     if not notes["unchanged"]:
-        rivals.append((yield from hold_progress(_score(start, notes["exact"], held_out))))
+        rivals.append((yield from hold_progress(_score(start, notes, held_out))))
     network, average = deepcopy(start).to(device), deepcopy(start).to(device)
     trainer, rng = Trainer(network), np.random.default_rng(options.seed)
     best: tuple[Network, Score] | None = None
-    fraction, next_check = 0.0, _FIRST_CHECK
+    fraction, next_check, peak_rate = 0.0, _FIRST_CHECK, _peak_rate(training)
     while fraction < 1:
         batch = random_batch(rng, training, network, notes["exact"])
-        rate = _RATE * min((trainer.steps_taken + 1) / 10, 1, 2 * (1 - fraction))
+        rate = peak_rate * min((trainer.steps_taken + 1) / 10, 1, 2 * (1 - fraction))
         trainer.step(partial(weighted_error, network, *batch), rate)
         # Noisy targets shake the weights. Their mean over the last fifth of the steps is steadier.
         follow(average, network, min(1, 5 / trainer.steps_taken))
@@ -140,7 +147,7 @@ def _finetune(
         yield Step(fraction)
         if fraction == 1 or trainer.steps_taken == next_check:
             next_check += min(next_check, _LONGEST_UNCHECKED)
-            latest = yield from hold_progress(_score(average, notes["exact"], held_out), fraction)
+            latest = yield from hold_progress(_score(average, notes, held_out), fraction)
             objections = [text for rival in rivals if (text := latest.objection(rival))]
             if not objections and (best is None or latest.gain_over(best[1]) > 0):
                 best = deepcopy(average).cpu(), latest

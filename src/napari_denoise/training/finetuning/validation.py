@@ -10,14 +10,13 @@ from torch.nn import functional as F
 
 from napari_denoise.contract import Denoiser, Kernel
 from napari_denoise.networks.self_supervision import with_hidden
-from napari_denoise.training.finetuning.crops import Crop, Origin
+from napari_denoise.training.finetuning.crops import JUDGED_TURNS, TURNS, Crop, Origin
 from napari_denoise.training.finetuning.examples import events, without_planes
 from napari_denoise.work import Work
 
-_PIXELS, _PIXELS_WITH_HIDDEN, _EVENT_PIXELS = 2**18, 2**21, 2**16
+_PIXELS, _EVENT_PIXELS = 2**18, 2**16
 """Of the held-out planes, about so many are denoised for each verdict."""
 _BLOCK = 16
-_HIDDEN_EVERY = 16
 _SURE = 3
 """In standard errors: a smaller gain may be chance."""
 _GAP_ALLOWANCE = 0.005
@@ -84,10 +83,10 @@ def _trials(rng: Generator, crop: Crop, share: float) -> Iterator[_Trial]:
     """For that share of a verdict's pixels."""
     noisy = crop.noisy
     if crop.pilot is not None:
-        turns = rng.integers(_HIDDEN_EVERY, size=noisy[:, :, :1].shape)
-        for turn in range(_HIDDEN_EVERY)[: 1 + int(share * _PIXELS_WITH_HIDDEN / turns.size)]:
-            planes = with_hidden(rng, noisy, crop.pilot, crop.origin.sample.noise, turns == turn)
-            yield _Trial(planes, np.s_[:, :], noisy, _HIDDEN_EVERY * (turns == turn))
+        for turn in range(JUDGED_TURNS):
+            hidden = crop.turns == turn
+            planes = with_hidden(rng, noisy, crop.pilot, crop.origin.sample.noise, hidden)
+            yield _Trial(planes, np.s_[:, :], noisy, TURNS * hidden)
         return
     for row, own in _some_planes(crop, int(share * _PIXELS)):
         if crop.clean is not None:
@@ -122,9 +121,10 @@ def score(method: Denoiser | None, crops: list[Crop]) -> Work[Score]:
         kernel, errors = kernels[crop.origin], []
         for planes, wanted, target, weights in _trials(rng, crop, share):
             result = yield from crop.denoise(kernel, planes, wanted)
-            errors.append((weights * np.square(result - target)).mean((0, 1, 2)))
-        # A place's errors are alike in all planes, so each place counts once.
-        blocks.append(F.avg_pool2d(torch.from_numpy(np.mean(errors, 0))[None], _BLOCK).flatten())
+            errors.append((weights * np.square(result - target)).mean(2))
+        by_plane = torch.from_numpy(np.mean(errors, 0)).flatten(0, 1)
+        # Other trials' errors are alike in all planes of a place, and come as one plane.
+        blocks.append(F.avg_pool2d(by_plane, _BLOCK, ceil_mode=True).flatten())
         if crop.origin.reach:
             heights += yield from _event_heights(rng, kernel, crop, share)
     found = crop.origin.found
