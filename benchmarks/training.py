@@ -66,17 +66,26 @@ def odd_noise(data):
         _report(name, case, "TYX", *_tuned(case.noisy, None, "TYX"))
 
 
-def pairs(data):
-    """With clean planes, it learns from the left half of a stack and is scored on the right."""
+def _on_halves(data, with_clean):
+    """It learns from the left half of a stack, and is scored on the right."""
     for case, axes in stack_cases(data):
         if case.name == "nuclei_z":
             noisy, truth = (np.split(each, 2, -1) for each in (case.noisy, case.truth))
             right = replace(case, noisy=noisy[1], truth=truth[1])
-            _report(case.name, right, axes, *_tuned(noisy[0], truth[0], axes))
+            clean = truth[0] if with_clean else None
+            _report(case.name, right, axes, *_tuned(noisy[0], clean, axes))
 
 
-def transients(data):
-    """Cells that rise by the noise's std or twice that, and decay over 8 frames, under an echo."""
+def pairs(data):
+    _on_halves(data, with_clean=True)
+
+
+def unseen(data):
+    _on_halves(data, with_clean=False)
+
+
+def _transients(weights):
+    """Cells that rise by the noise's std or twice that, and decay over 8 frames."""
     rng, centres = np.random.default_rng(0), 10 + 19 * np.argwhere(np.ones((5, 5)))
     truth, events = np.zeros((100, 96, 96)), []
     for centre in centres:
@@ -85,7 +94,7 @@ def transients(data):
         for start in np.array([10, 55]) + rng.integers(30):
             events.append((cell, start, rng.choice([1, 2])))
             truth[start:, cell] += events[-1][2] * np.exp(-np.arange(100 - start) / 8)[:, None]
-    noisy = truth + _filtered_noise(truth.shape, FILTERS["a diagonal echo"])
+    noisy = truth + _filtered_noise(truth.shape, weights)
     tuned, summary = _tuned(noisy, None, "TYX")
     print(f"transients | {summary}")
     for name, method in (("auto", "auto"), ("tuned", tuned)):
@@ -97,5 +106,13 @@ def transients(data):
             print(f"{name} | {height} | kept {(trace[-1] - trace[:5].mean()) / height:.0%}")
 
 
+def transients(data):
+    _transients(FILTERS["a diagonal echo"])
+
+
+def white_transients(data):
+    _transients([[1]])
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, ablation, sequences, odd_noise, pairs, transients)
+    run_parts(__doc__, ablation, sequences, odd_noise, pairs, unseen, transients, white_transients)

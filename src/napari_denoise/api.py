@@ -267,8 +267,8 @@ def train(
     noisy
         An array, a file, a folder or a pattern, or a list of them.
     clean
-        A longer, or simply a second, exposure of each. Without it, a stack's planes are trained
-        against each other, and a single plane against itself with new noise.
+        A longer, or simply a second, exposure of each. Without it, each plane is its own target
+        under white noise. Under other noise, a stack's planes are trained against each other.
     sequence
         As for `denoise_files`.
     minutes, steps

@@ -110,7 +110,6 @@ def fit_network(
 ) -> Work[Kernel]:
     """The LEMANet in that file, behind the fusion network if neighbouring planes help."""
     from napari_denoise.methods.neighbours.choice import fit_to_stack
-    from napari_denoise.networks.files import read_notes
     from napari_denoise.networks.fusion import FusionModule
     from napari_denoise.networks.inference import Runner, load
 
@@ -128,8 +127,9 @@ def fit_network(
         network, digest = load(fusion, FusionModule)
         merger = Runner(network, sample.noise, sample.device, reduced, views)
         own_denoiser = path.parent == SHIPPED and len(sample.noise) == 1
-        knows_more = fusion != STACK_WEIGHTS and read_notes(fusion).get("mode") != "self-supervised"
-        kernel = yield from fit_to_stack(kernel, sample, runner, merger, own_denoiser, knows_more)
+        kernel = yield from fit_to_stack(
+            kernel, sample, runner, merger, own_denoiser, _least_share(fusion)
+        )
         if kernel.reach:
             kernel = replace(kernel, record={**kernel.record, "fusion_sha256": digest})
     apply = kernel.apply
@@ -137,6 +137,18 @@ def fit_network(
     if path.parent == SHIPPED and fusion == STACK_WEIGHTS:
         apply = partial(_within_noise, apply, sample.noise)
     return replace(kernel, apply=_at_strength(apply, sample))
+
+
+def _least_share(fusion: Path) -> float:
+    """A user's fusion network won on held-out data, which is surer than an estimate.
+
+    Unless it was trained under white noise, the noise model cannot judge it at all.
+    """
+    from napari_denoise.networks.files import read_notes
+
+    if fusion == STACK_WEIGHTS:
+        return 0
+    return 0.5 if read_notes(fusion).get("mode") == "self-supervised" else 1
 
 
 def _within_noise(apply: Apply, noise: tuple[NoiseModel, ...], block: Block) -> Work[np.ndarray]:

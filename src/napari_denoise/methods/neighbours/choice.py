@@ -90,10 +90,12 @@ def _described(kernel: Kernel, sample: ChannelSample, manner: str = "") -> Kerne
     return replace(kernel, record={**kernel.record, "neighbours": used, "summary": summary})
 
 
-def _fused(single: Kernel, sample: ChannelSample, axes: list[_Axis], is_sure: bool) -> Work[Kernel]:
+def _fused(
+    single: Kernel, sample: ChannelSample, axes: list[_Axis], least_share: float
+) -> Work[Kernel]:
     """Fusion along the first of the axes, single planes, or the mean of the two."""
     main, share = axes[0], 1.0
-    if not is_sure:
+    if least_share < 1:
         middle = min(map(len, main.runs)) // 2
         wanted = slice(max(middle - 1, 0), middle + 2)
         share = yield from best_share(
@@ -101,7 +103,7 @@ def _fused(single: Kernel, sample: ChannelSample, axes: list[_Axis], is_sure: bo
         )
         # The estimate flatters fusion where planes share noise, as it misses a part of that.
         share -= sample.noise[0].shared_between_planes[0] / 2
-    if share <= _WORTH_MIXING[0]:
+    if max(share, least_share) <= _WORTH_MIXING[0]:
         return _described(single, sample)
     reach = main.reach(REACH, _WRITTEN[0]), *_second_reach(axes, main)
     kernel = replace(single, apply=main.fusion.apply, reach=reach)
@@ -137,7 +139,7 @@ def fit_to_stack(
     runner: Runner,
     merger: Runner,
     own_denoiser: bool,
-    knows_more: bool,
+    least_share: float,
 ) -> Work[Kernel]:
     """Fusion, single planes, their mean or principal components: whichever errs least.
 
@@ -149,10 +151,8 @@ def fit_to_stack(
         The fusion network.
     own_denoiser
         Whether that also denoises the planes that it has merged. If not, `runner` does.
-    knows_more
-        Whether the fusion network was trained on a noise that the noise model may misread. It then
-        won on held-out planes, which is surer than an estimate from that model, so it is used
-        wherever it merges much.
+    least_share
+        Of fusion in the result, wherever it merges much. At 1, nothing else is tried.
     """
     limit = REACH if sample.neighbours == "auto" else sample.neighbours
     fusion, axes = Fusion(merger, None if own_denoiser else runner, limit), []
@@ -163,11 +163,11 @@ def fit_to_stack(
     if not axes:
         return _described(single, sample)
     axes.sort(key=lambda axis: axis.variance_left)
-    is_settled = knows_more and axes[0].is_useful
+    least_share *= axes[0].is_useful
     # A still specimen needs no trial either, which would rest on the noise model, unless the
     # planes are alike only because they share their noise.
     is_still = axes[0].is_still and sample.noise[0].shared_between_planes[0] < _SLIGHT
-    kernel = yield from _fused(single, sample, axes, is_settled or is_still)
-    if own_denoiser and sample.neighbours == "auto" and not is_settled:
+    kernel = yield from _fused(single, sample, axes, 1 if is_still else least_share)
+    if own_denoiser and sample.neighbours == "auto" and least_share < 1:
         kernel = yield from _as_series(kernel, sample, axes, runner)
     return kernel

@@ -23,7 +23,7 @@ _CHANGE_WIDTH, _CHANGE_MEDIANS = 2.5, 4
 _EVENT_WEIGHT = 4
 """Errors at an event's peak count so many times more, as least squares shrinks what is rare."""
 HIDDEN_SHARE = 0.2
-_PILOT_WEIGHT = 0.3
+_PILOT_WEIGHT = 0.12
 """Of the pixels that are not scored against the noisy image. They are held to the default's result,
 which keeps the network from following the few others' noise."""
 
